@@ -1,0 +1,1 @@
+"""What is true now: bank state, lineage, anchors and indexes, all rebuilt from the log."""

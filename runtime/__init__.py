@@ -1,0 +1,1 @@
+"""Dreamfold: event-sourced long-term memory for LLM agents."""

@@ -1,0 +1,1 @@
+"""What every operation stands on: open banks, their journals and the shared services."""

@@ -1,0 +1,1 @@
+"""The dreamer: a region of memories in, fewer and better ones out."""

@@ -1,0 +1,40 @@
+"""Errors, sorted by who can mend them: the caller, the operator or the model's provider."""
+
+from dreamfold.events.errors import DamagedLogError, DreamfoldError, NewerFormatError, StoreError
+
+__all__ = [
+    "BudgetError",
+    "ConfigError",
+    "ConflictError",
+    "DamagedLogError",
+    "DreamfoldError",
+    "InputError",
+    "ModelError",
+    "NewerFormatError",
+    "NotFoundError",
+    "StoreError",
+]
+
+
+class InputError(DreamfoldError, ValueError):
+    """An argument or a file is not acceptable. Nothing was written."""
+
+
+class ConfigError(InputError):
+    """A setting is unknown, malformed, or missing where an operation needs it."""
+
+
+class NotFoundError(InputError):
+    """An id or a session names nothing in this bank."""
+
+
+class ConflictError(DreamfoldError):
+    """The bank changed in a way that rules the operation out. Nothing was written."""
+
+
+class ModelError(DreamfoldError):
+    """A language or embedding model could not be reached, or gave no usable reply."""
+
+
+class BudgetError(ModelError):
+    """A model was not called, because a daily cap has been reached."""

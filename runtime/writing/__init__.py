@@ -1,0 +1,1 @@
+"""The writer: one ended session in, new memories out."""
