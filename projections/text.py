@@ -2,12 +2,16 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import TypeVar
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
-_TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|\S")
+T = TypeVar("T")
+
+# Saved indexes hold terms, so any change to the rules below must raise this.
+TERMS_VERSION = 1
 
 STOP_WORDS = frozenset(
     """a about am an and any are as at be been being but by can could d did do does for from had
@@ -15,28 +19,98 @@ STOP_WORDS = frozenset(
     than that the their them then there these they this those to us ve was we were what when where
     which who whom whose why will with would you your""".split()  # noqa: SIM905
 )
+# Keeps the stop word "will" apart from the stem of "wills". No term holds this character.
+STOP_MARK = "_"
 
-_analyzer = (
-    TextAnalyzerBuilder(Tokenizer.regex(r"[\p{L}\p{N}\p{M}]+"))
-    .filter(Filter.lowercase())
+_HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
+_KANA = "\u3005\u3041-\u309f\u30a1-\u30fa\u30fc-\u30ff"
+_THAI_LAO_BURMESE_KHMER = "\u0e01-\u0eff\u1000-\u1049\u1050-\u109f\u1780-\u17d3"
+_UNSPACED_RUN = re.compile(f"([{_HAN}{_KANA}{_THAI_LAO_BURMESE_KHMER}]+|[\uac00-\ud7a3]+)")
+# A Han character is often a word, and so is the first syllable of a Korean word with a particle.
+_WORD_ALONE = re.compile(f"[{_HAN}]|^[\uac00-\ud7a3]")
+# What people leave out when they type: accents, Hebrew and Arabic vowels, and invisible joiners.
+_OPTIONAL = re.compile(
+    "[\u00ad\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u0640\u064b-\u065f\u0670\u093c"
+    "\u200c\u200d\u2060\ufe00-\ufe0f]"
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_IDENTIFIER_JOINT = re.compile(r"_+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|\S")
+
+_words = TextAnalyzerBuilder(
+    Tokenizer.regex(r"[A-Za-z](\+\+|#)|[\p{L}\p{N}_][\p{L}\p{N}\p{M}_]*|\p{Emoji_Presentation}")
+).build()
+_stems = (
+    TextAnalyzerBuilder(Tokenizer.raw())
     .filter(Filter.ascii_fold())
-    .filter(Filter.custom_stopword(sorted(STOP_WORDS)))
     .filter(Filter.stemmer("english"))
     .build()
 )
 
 
+class WordCache(dict[str, T]):
+    """Remembers a function of whitespace-delimited words, most of which come again and again."""
+
+    def __init__(self, function: Callable[[str], T]) -> None:
+        self._function = function
+
+    def __missing__(self, word: str) -> T:
+        value = self._function(word)
+        if len(word) <= 32:
+            if len(self) >= 50_000:
+                self.clear()
+            self[word] = value
+        return value
+
+    def over(self, text: str) -> Iterator[T]:
+        return map(self.__getitem__, text.split())
+
+
+def analyse(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The terms of a text, and its stop words, each behind `STOP_MARK`."""
+    runs = [text] if text.isascii() else _UNSPACED_RUN.split(_plain(text))
+    found: list[str] = []
+    stopped: list[str] = []
+    for index, run in enumerate(runs):
+        if index % 2:
+            found += _pieces(run)
+            continue
+        for word in chain.from_iterable(map(_spellings, _words.analyze(run))):
+            if (folded := word.casefold()) in STOP_WORDS:
+                stopped.append(STOP_MARK + folded)
+            elif folded:
+                found += _stems.analyze(folded)
+    return tuple(found), tuple(stopped)
+
+
+def _plain(text: str) -> str:
+    decomposed = unicodedata.normalize("NFKD", _SURROGATE.sub(" ", text))
+    return unicodedata.normalize("NFC", _OPTIONAL.sub("", decomposed))
+
+
+def _pieces(run: str) -> list[str]:
+    """Stands in for the words of a run that does not mark where they end."""
+    pairs = [run[start : start + 2] for start in range(len(run) - 1)]
+    return pairs + _WORD_ALONE.findall(run) if pairs else [run]
+
+
+def _spellings(word: str) -> list[str]:
+    """A word, or an identifier's parts and their join, so `getUser` also finds `get_user`."""
+    parts = [part for part in _IDENTIFIER_JOINT.split(word) if part]
+    return [*parts, "".join(parts)] if len(parts) > 1 else parts
+
+
+_terms = WordCache(lambda word: analyse(word)[0])
+
+
 def terms(text: str) -> list[str]:
     """Stemmed words without stop words; character pairs for scripts that use no spaces."""
-    if text.isascii():
-        return _analyzer.analyze(text)
-    found: list[str] = []
-    for index, run in enumerate(_UNSPACED_RUN.split(unicodedata.normalize("NFKC", text))):
-        if index % 2:
-            found += (run[start : start + 2] for start in range(max(1, len(run) - 1)))
-        else:
-            found += _analyzer.analyze(run)
-    return found
+    return list(chain.from_iterable(_terms.over(text)))
+
+
+def query_terms(text: str) -> list[str]:
+    """The terms to search for: a query's stop words count only if it has nothing else."""
+    return terms(text) or list(analyse(text)[1])
 
 
 def count_tokens(text: str) -> int:
