@@ -1,0 +1,331 @@
+"""What a text claims, read by rule: its names, numbers, dates, negations and whose facts they are.
+
+The checks compare words, so they need no model and give the same answer everywhere. They cannot
+see a change of meaning that leaves the words in place.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+import msgspec
+
+from dreamfold.projections.text import terms
+from dreamfold.writing import english
+
+_SENTENCE_END = re.compile(
+    r"(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\be\.g\.)(?<!\bi\.e\.)"
+    r"(?:(?<=[.!?])|(?<=[.!?][\"')]))\s+|(?<=[。！？])|\n+"
+)
+_LIST_MARK = re.compile(r"^\s*(?:\d{1,3}[.)]|[-*•])\s+")
+_LABEL = re.compile(r"^(?:\[[^\]]*\]\s*)?([^\W\d][\w.' -]{0,40}?)(?: \([^)]*\))?: ")
+_CLAUSE = re.compile(
+    r";\s+|,?\s+(?:and|but|while|whereas)\s+(?=[A-Z]\w+(?:'s\s|\s+(?:also\s|\w+(?:s|ed)\b|"
+    + "|".join(rf"{verb}\b" for verb in sorted({*english.IRREGULAR_PAST, *english.AUXILIARIES}))
+    + ")))"
+)
+_CJK = "\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_TOKEN = re.compile(rf"[{_CJK}]+|\d+(?:[.,:]\d+)*(?:st|nd|rd|th)?|[^\W\d_{_CJK}]+|[,:(]")
+_MONTH = "|".join(f"{month[:3]}(?:{month[3:]})?" for month in english.MONTHS) + "|Sept"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?\b"
+_DATES = [
+    re.compile(pattern)
+    for pattern in (
+        r"\b(?P<year>\d{4})-(?P<month>\d\d)(?:-(?P<day>\d\d))?(?!\d)",
+        r"(?<!\d)(?P<month>\d\d?)月(?:(?P<day>\d\d?)日)?",
+        rf"\b{_DAY} (?:of )?(?P<month>{_MONTH})\b",
+        rf"\b(?P<month>{_MONTH})\.? {_DAY}",
+        rf"\b(?P<month>{_MONTH})(?=,? \d{{4}})",
+        rf"(?<=[a-z,] )(?P<month>{'|'.join(english.MONTHS)})\b(?! [A-Z][a-z])",
+    )
+]
+_RELATIVE = re.compile(
+    r"\b(?:yesterday|tomorrow|(?:last|next) (?:night|week(?:end)?|month|year|summer|winter|spring"
+    rf"|autumn|fall|{'|'.join(sorted(english.WEEKDAYS))}))\b",
+    re.IGNORECASE,
+)
+_CONTRACTED = re.compile(r"\b(?:can'?t|won'?t)\b|n't\b|(?<=\bdo)nt\b", re.IGNORECASE)
+_IDIOM = re.compile(r"\bnot (?:only|just|wait|help but)\b|\bno (?:matter|doubt)\b", re.IGNORECASE)
+_CJK_NEGATION = re.compile(
+    r"(?<![少危])な(?:い|かった|く)|ません|[不没](?=[是会能喜想有吃在])|않|없"
+)
+_CJK_OWNER = re.compile(r"^([^\u3040-\u309f\W]{1,12})(?:さん|くん|ちゃん)?[はが]")
+_CJK_NAME = re.compile(r"[\u30a1-\u30fc]{2,}|[\u3400-\u9fff]{1,4}(?=さん|くん|ちゃん)")
+_CJK_GRAMMAR = re.compile(
+    r"(?<=[^\u3040-\u309f])[\u3040-\u309f]{0,4}?(?:[はがをにでとのもへ]|$)|さん|です|でした|ま(?:す|した|せん)"
+    r"|[はがを]|して(?:いる|い)?|ない|あり|いる"
+)
+_FUNCTION = (
+    english.AUXILIARIES
+    | english.PREPOSITIONS - {"like"}
+    | english.CONJUNCTIONS
+    | english.THIRD_PERSON
+    | english.FIRST_PERSON
+    | english.SECOND_PERSON
+    | english.FILLERS
+    | english.NEGATORS
+)
+# How many words after a negation it is taken to cover.
+_SCOPE = 3
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """One clause. Each mapping goes from a comparable form to the words as they were written."""
+
+    text: str
+    # The name that the clause is about, where its subject or an earlier clause tells.
+    owner: str | None
+    names: dict[str, str]
+    # Numbers and dates.
+    values: dict[str, str]
+    # All other words that carry meaning.
+    terms: dict[str, str]
+    # For each negation, the words that it covers.
+    denials: tuple[frozenset[str], ...]
+
+    @property
+    def words(self) -> set[str]:
+        return {*self.names, *self.values, *self.terms}
+
+    @property
+    def substance(self) -> set[str]:
+        """The terms that a paraphrase would keep."""
+        return self.terms.keys() - _light()
+
+
+@lru_cache(maxsize=1 << 15)
+def stem(word: str) -> str:
+    """One form for all of a word's inflections, or "" for a stop word."""
+    lower = word.lower()
+    return "".join(terms(english.IRREGULAR.get(lower, lower)))
+
+
+@lru_cache(maxsize=1)
+def _light() -> frozenset[str]:
+    return frozenset(map(stem, english.LIGHT))
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences and lines of a text, without their list marks."""
+    lines = (_LIST_MARK.sub("", line) for line in text.replace("’", "'").splitlines())
+    return [part.strip() for line in lines for part in _SENTENCE_END.split(line) if part.strip()]
+
+
+def read_claims(text: str) -> list[Claim]:
+    """The clauses of a text. In `Name: words`, "I" is taken to be that name."""
+    found: list[Claim] = []
+    speaker = owner = None
+    for sentence in sentences(unicodedata.normalize("NFKC", text)):
+        if label := _LABEL.match(sentence):
+            speaker = owner = _name_key(label[1].split()[0])
+        for clause in _clauses(sentence):
+            found.append(_read_clause(clause, speaker, owner))
+            owner = found[-1].owner or owner
+    return found
+
+
+def _clauses(sentence: str) -> Iterator[str]:
+    start = 0
+    for joint in _CLAUSE.finditer(sentence):
+        # "Ana and Bo moved" has one subject; "Ana stayed and Bo moved" has two.
+        if joint[0][0] in ";," or sentence[start : joint.start()].rpartition(" ")[2].islower():
+            yield sentence[start : joint.start()]
+            start = joint.end()
+    yield sentence[start:]
+
+
+def _name_key(word: str) -> str:
+    return stem(word) or word.lower()
+
+
+def _take_dates(text: str, values: dict[str, str]) -> str:
+    """Move dates from the text to `values`, so that a day is never taken for a count."""
+
+    def take(match: re.Match[str]) -> str:
+        given = match.groupdict()
+        number = given["month"]
+        names = [name for name in english.MONTHS if name.startswith(number)]
+        if not names and not (number.isdigit() and 1 <= int(number) <= 12):
+            return match[0]
+        month = names[0] if names else english.MONTHS[int(number) - 1]
+        values[month.lower()] = month
+        if given.get("day"):
+            values[f"{int(given['day'])} {month.lower()}"] = f"{int(given['day'])} {month}"
+        return f" {given.get('year') or ''} "
+
+    for pattern in _DATES:
+        text = pattern.sub(take, text)
+    values.update((match[0].lower(), match[0]) for match in _RELATIVE.finditer(text))
+    return text
+
+
+def _is_name(tokens: Sequence[str], index: int) -> bool:
+    word = tokens[index]
+    if word.islower() or not word.lower().islower() or len(word) == 1:
+        return False
+    if index and tokens[index - 1] != ":":
+        return word.lower() not in _FUNCTION or word == "Will"
+    # Any word is capitalised at the start, so there a name must be followed as a subject is.
+    if word.lower() in _FUNCTION or not stem(word) or stem(word) in _light():
+        return False
+    after = tokens[index + 1] if index + 1 < len(tokens) else ""
+    verb_like = word.endswith(("ing", "ly")) and len(word) > 5
+    return not verb_like and (
+        after in ("s", ":", "and", "never", *english.AUXILIARIES, *english.IRREGULAR_PAST)
+        or after in english.FILLERS - {"a", "an", "the"}
+        or after.endswith(("s", "ed", "ly"))
+        or after.istitle()
+    )
+
+
+def _read_clause(text: str, speaker: str | None, earlier: str | None) -> Claim:
+    names: dict[str, str] = {}
+    values: dict[str, str] = {}
+    content: dict[str, str] = {}
+    denials: list[set[str]] = []
+    scope = 0
+    tokens = _TOKEN.findall(_IDIOM.sub("", _CONTRACTED.sub(" not", _take_dates(text, values))))
+    for index, token in enumerate(tokens):
+        lower = token.lower()
+        if token[0].isdigit():
+            key = re.sub(r"^0+(?=\d)|,(?=\d{3})|[a-z]+$|:00$", "", token)
+            values[key] = token
+        elif lower in english.NUMBERS or lower.removesuffix("s") in english.WEEKDAYS:
+            key = english.NUMBERS.get(lower, lower.removesuffix("s"))
+            values[key] = token
+        elif re.match(f"[{_CJK}]", token):
+            names.update((name, name) for name in _CJK_NAME.findall(token))
+            pieces = _CJK_GRAMMAR.split(_CJK_NAME.sub("は", token))
+            content.update((term, term) for piece in pieces for term in terms(piece))
+            continue
+        elif lower in english.NEGATORS:
+            denials.append(set())
+            scope = _SCOPE
+            continue
+        elif _is_name(tokens, index):
+            key = _name_key(token)
+            names[key] = token
+        elif lower in _FUNCTION or len(lower) == 1 or not stem(token):
+            if token in ",:(" or lower in english.CONJUNCTIONS - {"or", "that"}:
+                scope = 0
+            continue
+        else:
+            key = stem(token)
+            content[key] = token
+        if scope:
+            denials[-1].add(key)
+            scope -= 1
+    if not text.isascii() and _CJK_NEGATION.search(text):
+        denials.append({*content, *names})
+    owner = _owner(text, tokens, names, speaker, earlier)
+    return Claim(text, owner, names, values, content, tuple(frozenset(d) for d in denials if d))
+
+
+def _owner(
+    text: str, tokens: list[str], names: dict[str, str], speaker: str | None, earlier: str | None
+) -> str | None:
+    if topic := _CJK_OWNER.match(text):
+        return topic[1] if topic[1] in names else None
+    if _LABEL.match(text) and ":" in tokens:
+        tokens = tokens[tokens.index(":") + 1 :]
+    if tokens and tokens[0].lower() in english.PREPOSITIONS | {"last"} and "," in tokens:
+        tokens = tokens[tokens.index(",") + 1 :]
+    lower = [token.lower() for token in tokens]
+    if not tokens or english.SECOND_PERSON.intersection(lower):
+        return None
+    if lower[0] == "user" or lower[:2] == ["the", "user"]:
+        return "user"
+    # "Thanks, Mel" and "Mel, look" address someone and say nothing of them.
+    if tokens[0] in names.values() and lower[1:2] != [","]:
+        return _name_key(tokens[0])
+    if lower[0] in english.FIRST_PERSON:
+        return speaker
+    subjectless = tokens[0].islower() and lower[0] not in ("a", "an", "the", "it")
+    return earlier if subjectless or lower[0] in english.THIRD_PERSON else None
+
+
+def overlap(claim: Claim, other: Claim) -> float:
+    """The share of what `claim` says of its owner that `other` has too. Light words count less."""
+    weights = {word: 0.3 if word in _light() else 1.0 for word in claim.words - {claim.owner}}
+    shared = sum(weights[word] for word in other.words & weights.keys())
+    return shared / sum(weights.values()) if weights else 0.0
+
+
+def flips(claim: Claim, other: Claim) -> bool:
+    """Whether one of two clauses on one matter denies what the other affirms."""
+    return _denies(claim, other) or _denies(other, claim)
+
+
+def _denies(claim: Claim, other: Claim) -> bool:
+    if english.NEGATIVE.intersection(other.terms.values()):
+        return False
+    affirmed = other.words.difference(*other.denials)
+    return any(
+        2 * len(denied & affirmed) >= len(denied)
+        and not any(denied & also for also in other.denials)
+        for denied in claim.denials
+    )
+
+
+def unsupported(text: str, evidence_texts: Iterable[str]) -> list[str]:
+    """What `text` states that the evidence lacks: names, numbers and dates, and whole clauses
+    that are foreign to it, flip its negation or move a fact to another person.
+
+    Give each piece of evidence as `Speaker: words`, and add any dates that the text may use.
+    """
+    evidence_texts = list(evidence_texts)
+    evidence = [claim for piece in evidence_texts for claim in read_claims(piece)]
+    known = set[str]().union(*(claim.words for claim in evidence))
+    known.update("1" for word in ("one", "first", "once") if word in known)
+    known.update("2" for word in ("second", "both", "coupl", "pair") if word in known)
+    written = unicodedata.normalize("NFKC", " ".join(evidence_texts)).casefold()
+    lacking: list[str] = []
+    for claim in read_claims(text):
+        lacking += (said for key, said in claim.values.items() if key not in known)
+        lacking += (
+            name
+            for key, name in claim.names.items()
+            if key not in known
+            and not re.search(rf"(?<![a-z]){re.escape(name.casefold())}(?![a-z])", written)
+        )
+        if fault := _fault(claim, evidence, known):
+            lacking.append(f'"{claim.text}" ({fault})')
+    return list(dict.fromkeys(lacking))
+
+
+def _fault(claim: Claim, evidence: Sequence[Claim], known: set[str]) -> str | None:
+    substance = claim.substance
+    specifics = {*substance, *claim.values, *claim.names} - {claim.owner}
+    if substance and 3 * len(specifics & known) < len(specifics):
+        return "not in the evidence"
+    scored = [(overlap(claim, other), other) for other in evidence if not other.text.endswith("?")]
+    best = max((score for score, _ in scored), default=0.0)
+    closest = [other for score, other in scored if best >= 0.5 and score >= 0.75 * best]
+    if closest and all(flips(claim, other) for other in closest):
+        return "its negation is flipped"
+    if (
+        claim.owner
+        and closest
+        and all(
+            other.owner not in (None, "user", claim.owner) and claim.owner not in other.words
+            for other in closest
+        )
+        and any(other.owner == claim.owner for other in evidence)
+    ):
+        return "it is about someone else"
+    return None
+
+
+def states(text: str, fact: str) -> bool:
+    """Whether `text` states `fact` or a substantial part of it. In doubt the answer is yes."""
+    if fact.strip() and fact.strip().casefold() in text.casefold():
+        return True
+    said = set[str]().union(*(claim.words for claim in read_claims(text)))
+    for claim in read_claims(fact):
+        words = claim.words - {claim.owner, "user"}
+        specifics = words - _light() or words
+        shared = specifics & said
+        if shared and (2 * len(shared) >= len(specifics) or len(shared) >= 3):
+            return True
+    return False

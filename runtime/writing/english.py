@@ -1,0 +1,101 @@
+"""The closed classes and commonest words of English, as the rules for facts need them."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _pairs(text: str) -> dict[str, str]:
+    return {key: value for key, _, value in (pair.partition(":") for pair in text.split())}
+
+
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June", "July", "August"),
+    *("September", "October", "November", "December"),
+)
+WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
+
+# "One", "first" and "second" are left out: they are seldom counts.
+NUMBERS = _pairs(
+    """zero:0 two:2 twice:2 three:3 four:4 five:5 six:6 seven:7 eight:8 nine:9 ten:10 eleven:11
+    twelve:12 dozen:12 thirteen:13 fourteen:14 fifteen:15 sixteen:16 seventeen:17 eighteen:18
+    nineteen:19 twenty:20 thirty:30 forty:40 fifty:50 sixty:60 seventy:70 eighty:80 ninety:90
+    hundred:100 thousand:1000 million:1000000 third:3 fourth:4 fifth:5 sixth:6 seventh:7 eighth:8
+    ninth:9 tenth:10"""
+)
+
+# Past tenses that do not end in -ed, and the verbs they belong to.
+IRREGULAR_PAST = _pairs(
+    """ate:eat became:become began:begin bit:bite blew:blow bought:buy broke:break brought:bring
+    built:build came:come caught:catch chose:choose dealt:deal drank:drink drew:draw drove:drive
+    dug:dig fed:feed fell:fall felt:feel flew:fly forgot:forget fought:fight found:find froze:freeze
+    gave:give got:get grew:grow heard:hear held:hold hid:hide hit:hit hung:hang hurt:hurt kept:keep
+    knew:know learnt:learn led:lead left:leave lent:lend lost:lose made:make meant:mean met:meet
+    paid:pay put:put quit:quit ran:run read:read rode:ride said:say sang:sing sat:sit saw:see
+    sent:send set:set shot:shoot slept:sleep sold:sell sought:seek spent:spend spoke:speak
+    stole:steal stood:stand stuck:stick swam:swim taught:teach thought:think threw:throw told:tell
+    took:take tore:tear understood:understand went:go woke:wake won:win wore:wear wrote:write"""
+)
+IRREGULAR = IRREGULAR_PAST | _pairs(
+    """begun:begin broken:break chosen:choose done:do drawn:draw driven:drive eaten:eat flown:fly
+    given:give goes:go gone:go gotten:get grown:grow known:know seen:see spoken:speak taken:take
+    written:write children:child kids:child kid:child people:person allergic:allergy"""
+)
+
+NEGATORS = _words("not no never none nobody nothing neither nor cannot without unable")
+# Words that can stand in for a negation.
+NEGATIVE = _words(
+    """avoid avoids avoided dislike dislikes disliked fail fails failed hate hates hated lack lacks
+    lacked miss missed quit quits refuse refuses refused stop stops stopped yet free unsure"""
+)
+# Words that make what follows something other than a present fact.
+HEDGES = _words(
+    """almost consider considering considers could former formerly hope hopes hoping if maybe
+    might once perhaps plan planning plans possibly previously probably rarely seldom should
+    sometimes unless until used want wanted wants was were will wish wishes would"""
+)
+AUXILIARIES = _words(
+    "am are can could did do does had has have is may might must shall should was were will would"
+)
+PREPOSITIONS = _words(
+    """about across after against along among around as at before behind between by despite during
+    for from in inside into like near of off on onto out outside over since through throughout to
+    toward towards under until up upon via with within"""
+)
+CONJUNCTIONS = _words(
+    """although and because but if or since so that though unless when where whereas which while
+    who yet"""
+)
+THIRD_PERSON = _words("he her hers him his she their them they")
+FIRST_PERSON = _words("i me mine my myself our ours us we")
+SECOND_PERSON = _words("you your yours yourself")
+# Words that can be added or dropped without changing a statement.
+FILLERS = _words(
+    """a absolutely actually again also an currently definitely honestly indeed just pretty quite
+    really still super the too totally truly very"""
+)
+
+# Words that a paraphrase freely swaps. What makes one fact differ from another is rarely here.
+LIGHT = _words(
+    """able accomplish achieve acknowledge acquire activity add additionally admire adore advice
+    advise agree aim all allow already always amazing another anticipate anything appreciate area
+    ask aspect aspire assist attempt attend awesome back bad beautiful become begin believe best
+    better big both bring buy call care certain chance check cherish choose come complete consider
+    continue conversation cool could create crucial current decide deep demonstrate describe desire
+    despite different discover discuss do due each eager effort either emphasize encourage end
+    engage enjoy enjoyable especially essential even ever every everyone everything excite
+    excitement expect experience explain explore express fact fan fantastic favorite favourite feel
+    few find finish first focus fond forward frequently fun future get give glad go goal good
+    grateful great happen happy help her herself highlight himself hold hope huge idea importance
+    important include incredible indicate inform inquire inspire instead intend interest involve
+    itself join joy keen keep key kind know last lately learn let life like likely little look lot
+    love main major make manage many matter may mean mention might moment more most much multiple
+    must myself need new next nice note now numerous obtain offer often one only opportunity other
+    own part participate particular particularly passion passionate past person personal pick place
+    plan please plus positive prefer prepare process provide purchase pursue put rather realize
+    receive recent recently recommend regard regularly relate remain remember remind report same
+    say second see seek seem sense set several share should show significant similar some someone
+    something soon special specifically spend start state stay strong stuff such suggest sure take
+    talk tell thankful themselves thing think thrill time together try type typically upcoming use
+    user usually value various view visit want way well wish wonderful"""
+)
