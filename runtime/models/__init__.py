@@ -1,0 +1,1 @@
+"""Model access: language models, embedders and rerankers, and which of them a store uses."""

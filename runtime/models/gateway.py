@@ -1,0 +1,153 @@
+"""The one door to litellm: a quiet import, deadlines, retries, and errors safe to log."""
+
+import asyncio
+import os
+import random
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
+
+from dreamfold.errors import ModelError
+from dreamfold.models.failures import ContextOverflowError, UnavailableError
+
+T = TypeVar("T")
+
+# Without these, importing litellm fetches a price list and loads whatever .env file it finds.
+_QUIET = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_MODE": "PRODUCTION",
+}
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 30
+_FLUSH_SECONDS = 2
+_KEY_REMEDY = "Check the provider's API key in the environment."
+_REMEDIES = {
+    401: _KEY_REMEDY,
+    403: _KEY_REMEDY,
+    404: "Check the model's name and `api_base`.",
+}
+
+
+class Profile(NamedTuple):
+    """What litellm knows of a model. Prices are in US dollars a token."""
+
+    provider: str
+    calls_tools: bool = False
+    input_price: float | None = None
+    output_price: float | None = None
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        if self.input_price is None:
+            return None
+        return input_tokens * self.input_price + output_tokens * (self.output_price or 0)
+
+
+class Gateway:
+    """One model at one address. Nothing is imported until it is first used."""
+
+    def __init__(self, model: str, api_base: str, timeout_seconds: float) -> None:
+        self._model = model
+        self._api_base = api_base or None
+        self._timeout = timeout_seconds or None
+        self._litellm: Any = None
+        self._profile: Profile | None = None
+
+    async def profile(self) -> Profile:
+        if self._profile is None:
+            self._profile = await asyncio.to_thread(self._look_up)
+        return self._profile
+
+    async def request(self, operation: str, **arguments: Any) -> Any:
+        """Make one attempt at `litellm.<operation>`. Every failure is a `ModelError`."""
+        profile = await self.profile()
+        if self._api_base and profile.provider == "openai" and not self._has_openai_key():
+            # A local server needs no key, but OpenAI's client will not start without one.
+            arguments["api_key"] = "none"
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await getattr(self._litellm, operation)(
+                    model=self._model,
+                    api_base=self._api_base,
+                    timeout=self._timeout,
+                    max_retries=0,
+                    **arguments,
+                )
+        except Exception as error:  # litellm's errors have no common base.
+            failure = self._explain(error)
+        # Not chained: a provider's message may repeat the prompt or the key.
+        raise failure
+
+    async def aclose(self) -> None:
+        """Stop the task that litellm leaves on the loop. It restarts if the host calls litellm."""
+        if self._litellm is None:
+            return
+        from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
+
+        # A finished call hands its record to the worker one turn of the loop later.
+        await asyncio.sleep(0)
+        try:
+            await asyncio.wait_for(GLOBAL_LOGGING_WORKER.flush(), _FLUSH_SECONDS)
+        except TimeoutError:
+            return  # The host's own callbacks are still using it.
+        await GLOBAL_LOGGING_WORKER.stop()
+
+    def _look_up(self) -> Profile:
+        for name, value in _QUIET.items():
+            os.environ.setdefault(name, value)
+        import litellm
+
+        litellm.suppress_debug_info = True
+        self._litellm = litellm
+        try:
+            bare_name, provider, *_ = litellm.get_llm_provider(self._model, api_base=self._api_base)
+        except litellm.BadRequestError:
+            raise ModelError(
+                f"litellm cannot tell which provider serves {self._model}. Put the provider first, "
+                'as in "openai/NAME" for any server that speaks OpenAI\'s protocol.'
+            ) from None
+        # `get_model_info` would ask some providers over the network.
+        known = litellm.model_cost
+        facts = known.get(f"{provider}/{bare_name}") or known.get(bare_name) or {}
+        return Profile(
+            provider,
+            bool(facts.get("supports_function_calling")),
+            facts.get("input_cost_per_token"),
+            facts.get("output_cost_per_token"),
+        )
+
+    def _has_openai_key(self) -> bool:
+        litellm = self._litellm
+        return bool(os.environ.get("OPENAI_API_KEY") or litellm.api_key or litellm.openai_key)
+
+    def _explain(self, error: Exception) -> ModelError:
+        if isinstance(error, self._litellm.ContextWindowExceededError):
+            return ContextOverflowError(self._model)
+        if isinstance(error, TimeoutError | self._litellm.Timeout):
+            return UnavailableError(
+                f"{self._model} did not answer in time. Check that it is running, or raise "
+                "`[llm] timeout_seconds`."
+            )
+        status = getattr(error, "status_code", None)
+        cause = type(error).__name__
+        if not isinstance(status, int) or status in (408, 409, 429) or status >= 500:
+            return UnavailableError(
+                f"{self._model} could not be reached, or could not answer ({cause}). Check "
+                "`api_base`, the provider's API key in the environment, and that it is running."
+            )
+        remedy = _REMEDIES.get(status, "Check that the model suits this use.")
+        return ModelError(f"{self._model} refused the request ({cause}, HTTP {status}). {remedy}")
+
+
+async def with_retries(attempt: Callable[[], Awaitable[T]], retries: int) -> T:
+    """Repeat an attempt that finds its provider unavailable, after ever longer pauses."""
+    for failures in range(retries):
+        try:
+            return await attempt()
+        except UnavailableError:
+            await pause(failures)
+    return await attempt()
+
+
+async def pause(failures: int) -> None:
+    longest = min(_FIRST_PAUSE_SECONDS * 2**failures, _LONGEST_PAUSE_SECONDS)
+    await asyncio.sleep(random.uniform(longest / 2, longest))

@@ -1,0 +1,159 @@
+"""Embedders and cross-encoders that run in this process, on onnxruntime."""
+
+import asyncio
+import functools
+import json
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dreamfold.errors import ModelError
+from dreamfold.models.hub import POOLING, TOKENIZER, ModelFiles, locate
+
+T = TypeVar("T")
+Floats = NDArray[np.float32]
+
+_MAX_TOKENS = 512
+_RETRY_SECONDS = 60
+# Texts for each trip to a thread. Cancelling and closing wait for one such slice.
+_SLICE = 8
+
+
+class Network:
+    """A loaded model. It keeps no thread, and any number of threads may run it at once."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        self._tokenizer = Tokenizer.from_file(str(files.folder / TOKENIZER))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(
+            str(files.weights), options, providers=["CPUExecutionProvider"]
+        )
+        self._inputs = [node.name for node in self._session.get_inputs()]
+        outputs = [node.name for node in self._session.get_outputs()]
+        self._output = ["sentence_embedding" if "sentence_embedding" in outputs else outputs[0]]
+        pooling = files.folder / POOLING
+        self._pooling = json.loads(pooling.read_bytes()) if pooling.is_file() else {}
+
+    def embed(self, text: str) -> Floats:
+        output = self._run(text)
+        if output.ndim == 1:
+            return output
+        if self._pooling.get("pooling_mode_cls_token"):
+            output = output[:1]
+        elif self._pooling.get("pooling_mode_lasttoken"):
+            output = output[-1:]
+        pooled: Floats = output.mean(axis=0)
+        return pooled
+
+    def score(self, query: str, text: str) -> float:
+        logits = self._run(query, text)
+        if logits.shape not in ((1,), (2,)):
+            raise ModelError("`[reranker] model` must be a cross-encoder, with one score a pair.")
+        return float(logits[0] if len(logits) == 1 else logits[1] - logits[0])
+
+    def _run(self, *texts: str) -> Floats:
+        # One unpadded text at a time: a quantised model's output depends on its batch.
+        tokens = self._tokenizer.encode(*texts)
+        columns = {
+            "input_ids": tokens.ids,
+            "attention_mask": tokens.attention_mask,
+            "token_type_ids": tokens.type_ids,
+        }
+        feed = {name: np.array([columns[name]], np.int64) for name in self._inputs}
+        output: Floats = self._session.run(self._output, feed)[0][0]
+        return output
+
+
+# Stores that are open at once, or one after another, share a model's memory and loading time.
+_load = functools.lru_cache(maxsize=3)(Network)
+
+
+class _Hosted:
+    """A network that loads on first use, and the threads that run it off the event loop."""
+
+    def __init__(self, model: str, file: str, *, fetch: bool = True) -> None:
+        self._model = model
+        self._locate = functools.partial(locate, model, file, fetch=fetch)
+        # Threads start on first use. A query has its own, and so never waits behind passages.
+        self._quick = ThreadPoolExecutor(1, "dreamfold-query")
+        self._bulk = ThreadPoolExecutor(1, "dreamfold-passages")
+        self._used: set[ThreadPoolExecutor] = set()
+        self._loading = threading.Lock()
+        self._network: Network | None = None
+        self._failure = ""
+        self._retry_at = 0.0
+
+    async def aclose(self) -> None:
+        """Wait for what is running, and end the threads."""
+        while self._used:
+            lane = self._used.pop()
+            await asyncio.get_running_loop().run_in_executor(lane, lambda: None)
+            lane.shutdown()
+
+    async def _map(
+        self, lane: ThreadPoolExecutor, work: Callable[[Network, str], T], texts: Sequence[str]
+    ) -> list[T]:
+        def run(part: Sequence[str]) -> list[T]:
+            try:
+                network = self._network or self._open()
+                return [work(network, text) for text in part]
+            except ModelError:
+                raise
+            except Exception as error:  # Neither library has an error class of its own.
+                raise ModelError(
+                    f"onnxruntime could not run {self._model} ({type(error).__name__}). Check "
+                    "that it is a text encoder, and fetch it again if its files are damaged."
+                ) from error
+
+        self._used.add(lane)
+        loop = asyncio.get_running_loop()
+        results: list[T] = []
+        for start in range(0, len(texts), _SLICE):
+            results += await loop.run_in_executor(lane, run, texts[start : start + _SLICE])
+        return results
+
+    def _open(self) -> Network:
+        with self._loading:
+            if time.monotonic() < self._retry_at:
+                raise ModelError(self._failure)
+            try:
+                self._network = self._network or _load(self._locate())
+            except ModelError as error:
+                self._failure, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+                raise
+            return self._network
+
+
+class OnnxEmbedder(_Hosted):
+    """A sentence encoder from the hub or a folder. `fetch=False` keeps to the cache."""
+
+    def __init__(self, model: str, file: str = "", *, fetch: bool = True) -> None:
+        super().__init__(model, file, fetch=fetch)
+        self.name = f"{model}:{file}" if file else model
+
+    async def embed(self, texts: Sequence[str]) -> NDArray[Any]:
+        return np.array(await self._map(self._bulk, Network.embed, texts))
+
+    async def embed_query(self, texts: Sequence[str]) -> NDArray[Any]:
+        return np.array(await self._map(self._quick, Network.embed, texts))
+
+
+class OnnxReranker(_Hosted):
+    """A cross-encoder from the hub or a folder."""
+
+    async def scores(self, query: str, texts: Sequence[str]) -> list[float]:
+        return await self._map(self._quick, lambda network, text: network.score(query, text), texts)
