@@ -1,0 +1,1 @@
+"""The boundary: what callers give us is checked, masked and turned into episodes here."""
