@@ -42,14 +42,19 @@ def parse(text: str, shape: type[S]) -> S:
     The longest wins so that an empty example beside the answer never passes for the answer.
     """
     fields = set(shape.__struct_encode_fields__)
-    found = [source for source, keys in _objects(text) if keys & fields]
+    # Encoding again refuses half a surrogate pair, which the log could not hold.
+    found = [msgspec.json.encode(value) for value in _objects(text) if value.keys() & fields]
     if not found:
         raise ValueError(f"no complete JSON object with the fields {', '.join(sorted(fields))}")
     return msgspec.json.decode(max(found, key=len), type=shape, strict=False)
 
 
-def _objects(text: str) -> Iterator[tuple[str, set[str]]]:
-    decoder = json.JSONDecoder()
+def _objects(text: str) -> Iterator[dict[str, Any]]:
+    # Models write null for a field that they mean to leave out.
+    decoder = json.JSONDecoder(
+        object_pairs_hook=lambda pairs: {key: value for key, value in pairs if value is not None},
+        strict=False,
+    )
     position = 0
     while opening := _OBJECT_START.search(text, position):
         try:
@@ -57,4 +62,4 @@ def _objects(text: str) -> Iterator[tuple[str, set[str]]]:
         except (ValueError, RecursionError):
             position = opening.start() + 1
         else:
-            yield text[opening.start() : position], set(value)
+            yield value
