@@ -11,6 +11,7 @@ import msgspec
 from dreamfold.events import payloads
 
 Positions = tuple[int, ...]
+Purpose = Literal["write", "dream", "ask", "frame"]
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -128,12 +129,17 @@ class ModelCalled(Derived, frozen=True, kw_only=True):
 
     tag = "model.called.v1"
     payload_type = payloads.Exchange
-    purpose: Literal["write", "dream", "ask", "frame"]
+    purpose: Purpose
     input_tokens: int = 0
     output_tokens: int = 0
     # In US dollars, where the price is known.
     cost: float | None = None
     failed: bool = False
+
+    @property
+    def holds_query(self) -> bool:
+        """Whether the model was shown a caller's question, as well as stored items."""
+        return self.purpose in ("ask", "frame")
 
 
 class Dreamed(Derived, frozen=True, kw_only=True):

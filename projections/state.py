@@ -1,0 +1,408 @@
+"""A bank's state: what the log's events add up to. Applying one reads no clock and cannot refuse."""
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Any, Self, get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from dreamfold.events import types as ev
+from dreamfold.events.chain import Head, Record
+from dreamfold.events.payloads import Episode, Memory, Name, Role
+from dreamfold.projections.items import KINDS, to_micros
+from dreamfold.projections.table import KeyIndex, Table
+
+# The tags whose payloads the state is built from.
+STATE_PAYLOADS = (
+    ev.BankNamed.tag,
+    ev.SessionStarted.tag,
+    ev.EpisodeObserved.tag,
+    ev.MemoryAdded.tag,
+)
+# What the `role` column indexes: an episode's role, or a memory's origin.
+ROLES: tuple[str, ...] = (*get_args(Role), "remembered", "writer", "dream")
+_ROLE = {role: code for code, role in enumerate(ROLES)}
+_KIND = {kind: code for code, kind in enumerate(KINDS)}
+
+
+class Status(IntEnum):
+    """Where an item stands. From `CORRECTED` on there is no way back."""
+
+    ACTIVE = 0
+    PROPOSED = 1  # A dream's memory, before the event that applies the dream.
+    RETIRED = 2  # Replaced by a dream, or made by one that was reverted.
+    CORRECTED = 3
+    FORGOTTEN = 4
+    ERASED = 5
+
+
+_ROW_COLUMNS = {
+    "position": np.int64,
+    "kind": np.uint8,  # An index into KINDS.
+    "role": np.uint8,  # An index into ROLES.
+    "status": np.uint8,
+    "at": np.int64,  # When it was said, in microseconds.
+    "session": np.int32,  # An index into `sessions` and `spans`, or -1.
+    "speaker": np.int32,  # An index into `speakers`, or -1.
+    "previous": np.int32,  # The rows of the neighbouring episodes in its session, or -1.
+    "next": np.int32,
+    "covered": np.int64,  # The position of the procedure written from this episode, or 0.
+    "written": np.bool_,  # The writer is done with it.
+    "space": np.int32,  # The embedder that last embedded it, or 0.
+}
+
+
+class Session(msgspec.Struct, gc=False):
+    """A session as it stands. Times are in microseconds, and `end` is its last episode's."""
+
+    position: int
+    name: str | None
+    start: int = 0
+    end: int = 0
+    first_row: int = -1
+    last_row: int = -1
+    last_recorded: int = 0
+    # The position of the event that ended it, or 0 while it is open.
+    ended: int = 0
+    outcome: float | None = None
+    # Whether its latest episode was imported.
+    history: bool = False
+
+
+class Facts(msgspec.Struct):
+    """The part of the state that is not a column. Keys and values are positions unless noted."""
+
+    head: Head
+    name: str | None = None
+    sessions: list[Session] = []
+    speakers: list[str] = []
+    # Indexes into `sessions`: those not yet ended, those with episodes that the writer has not
+    # taken (both as ordered sets), and the one that messages without a session last went to.
+    open_sessions: dict[int, None] = {}
+    unwritten_sessions: dict[int, None] = {}
+    loose_session: int = -1
+    memories: dict[int, ev.MemoryAdded] = {}
+    # For each derived memory, the `SessionWritten` or `RegionReplaced` that made it.
+    made_by: dict[int, int] = {}
+    # For each item that a `remember` corrected, the correction.
+    corrected_by: dict[int, int] = {}
+    replacements: dict[int, ev.RegionReplaced] = {}
+    kept_regions: dict[int, ev.RegionKept] = {}
+    reverted_by: dict[int, int] = {}
+    # For each memory, the latest recall that returned it.
+    recalled_by: dict[int, int] = {}
+    # For each embedder's space, its `Embedded` events that still have their vectors.
+    embedded: dict[int, list[int]] = {}
+    # Every change of status after an item's first: (position, row, before).
+    history: list[tuple[int, int, int]] = []
+    erased_by: dict[int, int] = {}
+    last_erasure: int = 0
+    expired_through: int = 0
+    # When the agent last observed, remembered or recalled, in microseconds.
+    last_active: int = 0
+
+
+class _Dump(msgspec.Struct):
+    facts: Facts
+    recorded: bytes
+    row_at: bytes
+    rows: dict[str, bytes]
+    spans: dict[str, bytes]
+    keys: dict[str, bytes]
+
+
+class BankState:
+    """One row for each episode and memory, in order of position, and the facts that link them.
+
+    It holds no item's text. An erased item has a row, and nothing else of it is here: a state
+    that has seen a payload is not edited when that is erased, but built again.
+    """
+
+    def __init__(self, bank: str) -> None:
+        self.bank = bank
+        self.facts = Facts(Head.genesis(bank))
+        self.keys = KeyIndex()
+        self._rows = Table(_ROW_COLUMNS)
+        self._spans = Table({"start": np.int64, "end": np.int64})
+        # By position: when the event was recorded, and its row or -1.
+        self._recorded = array("q", [0])
+        self._row_at = array("i", [-1])
+        # Derived from the above, so never dumped.
+        self._new_rows: list[tuple[Any, ...]] = []
+        self._moved_sessions: set[int] = set()
+        self._session_at: dict[int, int] = {}
+        self._speaker_codes: dict[str, int] = {}
+        self._embedded_below: dict[int, int] = {}
+
+    @property
+    def position(self) -> int:
+        return self.facts.head.position
+
+    @property
+    def rows(self) -> Table:
+        """The items' columns. Rows are only added, and `version` says when a status changed."""
+        if self._new_rows:
+            start, rows = len(self._rows), self._rows
+            rows.extend(self._new_rows)
+            self._new_rows = []
+            previous = rows["previous"][start:]
+            linked = (previous >= 0).nonzero()[0]
+            rows["next"][previous[linked]] = linked + start
+        return self._rows
+
+    @property
+    def spans(self) -> Table:
+        """`start` and `end` of each session, as columns."""
+        if self._moved_sessions:
+            self._spans.extend([(0, 0)] * (len(self.facts.sessions) - len(self._spans)))
+            for index in self._moved_sessions:
+                session = self.facts.sessions[index]
+                self._spans["start"][index], self._spans["end"][index] = session.start, session.end
+            self._moved_sessions.clear()
+        return self._spans
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self._rows) + len(self._new_rows)
+
+    @property
+    def version(self) -> int:
+        """Grows whenever an existing row's `status` or `covered` changes."""
+        return len(self.facts.history) + len(self.facts.made_by)
+
+    @property
+    def nbytes(self) -> int:
+        linked = len(self.facts.memories) + len(self.facts.sessions) + len(self._new_rows)
+        return self._rows.nbytes + self.keys.nbytes + 12 * self.position + 400 * linked
+
+    def row(self, position: int) -> int:
+        """The row of the item at a position, or -1 if there is none."""
+        return self._row_at[position] if 0 <= position < len(self._row_at) else -1
+
+    def status(self, position: int) -> Status:
+        return Status(self.rows["status"][self._row_at[position]])
+
+    def recorded(self, position: int) -> int:
+        return self._recorded[position]
+
+    def position_at(self, micros: int) -> int:
+        """The last position recorded by then."""
+        return max(0, bisect_right(self._recorded, micros) - 1)
+
+    def session_at(self, position: int) -> Session | None:
+        index = self._session_at.get(position)
+        return None if index is None else self.facts.sessions[index]
+
+    def session_rows(self, session: Session) -> NDArray[np.intp]:
+        """The rows of a session's episodes."""
+        rows, span = self.rows, slice(session.first_row, session.last_row + 1)
+        own = (rows["session"][span] == self._session_at[session.position]) & (
+            rows["kind"][span] == 0
+        )
+        return np.flatnonzero(own) + session.first_row
+
+    def statuses(self, as_of: int | None = None) -> NDArray[np.uint8]:
+        """Each row's status at a position. Erasure reaches back; later rows are `PROPOSED`."""
+        now: NDArray[np.uint8] = self.rows["status"]
+        if as_of is None or as_of >= self.position:
+            return now
+        then = now.copy()
+        for position, row, before in reversed(self.facts.history):
+            if position <= as_of:
+                break
+            then[row] = before
+        then[self.rows["position"].searchsorted(as_of, "right") :] = Status.PROPOSED
+        return then
+
+    def active_memories(self, as_of: int | None = None) -> list[int]:
+        rows = self.rows
+        chosen = (self.statuses(as_of) == Status.ACTIVE.value) & (rows["kind"] != 0)
+        positions: list[int] = rows["position"][chosen].tolist()
+        return positions
+
+    def unembedded(self, space: int) -> list[int] | NDArray[np.int64]:
+        """The positions of items that lack a vector from this embedder, oldest first."""
+        start = self._embedded_below.get(space, 0)
+        if start == self.size:
+            return []
+        rows = self.rows
+        wanted = (rows["space"][start:] != space) & (
+            rows["status"][start:] < Status.FORGOTTEN.value
+        )
+        lacking = wanted.nonzero()[0] + start
+        self._embedded_below[space] = int(lacking[0]) if len(lacking) else len(rows)
+        positions: NDArray[np.int64] = rows["position"][lacking]
+        return positions
+
+    def apply(self, record: Record, event: ev.Event, payload: Any) -> None:
+        """Take in the next event. `payload` matters for `STATE_PAYLOADS`, and is None if erased."""
+        facts, position = self.facts, record.position
+        facts.head = Head(position, record.hash, record.recorded)
+        self._recorded.append(record.recorded)
+        self._row_at.append(-1)
+        match event:
+            case ev.EpisodeObserved():
+                self._observe(event, payload)
+            case ev.Recalled():
+                facts.last_active = record.recorded
+                facts.recalled_by.update((m, position) for m in event.shown if m in facts.memories)
+            case ev.Embedded():
+                facts.embedded.setdefault(event.space, []).append(position)
+                self._set("space", event.items, event.space)
+                self._embedded_below = {event.space: self._embedded_below.get(event.space, 0)}
+            case ev.MemoryAdded():
+                self._add_memory(event, payload)
+            case ev.BankNamed():
+                facts.name = payload.name if payload else None
+            case ev.SessionStarted():
+                self._start_session(event, payload)
+            case ev.SessionEnded():
+                index = self._session_at[event.session]
+                facts.open_sessions.pop(index, None)
+                facts.sessions[index].ended = position
+                if event.outcome is not None:
+                    facts.sessions[index].outcome = event.outcome
+            case ev.SessionWritten():
+                self._finish_window(event)
+            case ev.RegionReplaced():
+                facts.replacements[position] = event
+                facts.made_by.update(dict.fromkeys(event.added, position))
+                self._move(event.retired, Status.RETIRED)
+                self._move(event.added, Status.ACTIVE)
+            case ev.RegionKept():
+                facts.kept_regions[position] = event
+            case ev.DreamReverted():
+                facts.reverted_by[event.dream] = position
+                self._move(event.retired, Status.RETIRED)
+                self._move(event.restored, Status.ACTIVE)
+            case ev.Forgotten():
+                self._move(event.items, Status.FORGOTTEN)
+            case ev.Erased():
+                self._erase(event)
+            case ev.Expired():
+                facts.expired_through = max(event.payloads)
+
+    def _add_row(
+        self,
+        kind: int,
+        role: str,
+        status: Status,
+        at: int,
+        session: int,
+        speaker: str | None,
+        previous: int = -1,
+    ) -> int:
+        code = -1
+        if speaker is not None:
+            code = self._speaker_codes.setdefault(speaker, len(self._speaker_codes))
+            if code == len(self.facts.speakers):
+                self.facts.speakers.append(speaker)
+        row = self._row_at[-1] = len(self._rows) + len(self._new_rows)
+        position, done = self.facts.head.position, status is Status.ERASED
+        self._new_rows.append(
+            (position, kind, _ROLE[role], status.value, at, session, code, previous, -1, 0, done, 0)
+        )
+        return row
+
+    def _observe(self, event: ev.EpisodeObserved, episode: Episode | None) -> None:
+        facts = self.facts
+        if event.key:
+            self.keys.add(event.key, facts.head.position)
+        if episode is None:
+            self._add_row(0, "user", Status.ERASED, 0, -1, None)
+            return
+        index, at = self._session_at[event.session], to_micros(episode.at)
+        session = facts.sessions[index]
+        row = self._add_row(
+            0, episode.role, Status.ACTIVE, at, index, episode.speaker, session.last_row
+        )
+        if session.first_row < 0:
+            session.first_row, session.start, session.end = row, at, at
+        session.start, session.end = min(session.start, at), max(session.end, at)
+        session.last_row, session.ended, session.history = row, 0, event.history
+        session.last_recorded = facts.last_active = facts.head.recorded
+        facts.open_sessions[index] = facts.unwritten_sessions[index] = None
+        self._moved_sessions.add(index)
+        if session.name is None:
+            facts.loose_session = index
+
+    def _start_session(self, event: ev.SessionStarted, name: Name | None) -> None:
+        index = self._session_at[self.position] = len(self.facts.sessions)
+        self.facts.sessions.append(Session(self.position, name.name if name else None))
+        self._moved_sessions.add(index)
+        if event.key and name:
+            self.keys.add(event.key, self.position)
+
+    def _add_memory(self, event: ev.MemoryAdded, memory: Memory | None) -> None:
+        facts, position = self.facts, self.position
+        facts.memories[position] = event
+        if event.key:
+            self.keys.add(event.key, position)
+        if memory is None:
+            self._add_row(_KIND["semantic"], event.origin, Status.ERASED, 0, -1, None)
+        else:
+            status = Status.PROPOSED if event.origin == "dream" else Status.ACTIVE
+            session, entry = self._session_at.get(event.session, -1), memory.entry
+            at = to_micros(memory.at)
+            self._add_row(_KIND[entry.kind], event.origin, status, at, session, entry.speaker)
+            if event.origin == "writer" and entry.kind == "procedural":
+                self._set("covered", event.sources, position)
+        if event.origin == "remembered":
+            facts.last_active = facts.head.recorded
+        if event.replaces:
+            facts.corrected_by.update(dict.fromkeys(event.replaces, position))
+            self._move((p for p in event.replaces if p in facts.memories), Status.CORRECTED)
+
+    def _finish_window(self, event: ev.SessionWritten) -> None:
+        self.facts.made_by.update(dict.fromkeys(event.added, self.position))
+        self._set("written", event.episodes, True)
+        index = self._session_at[event.session]
+        if self.rows["written"][self.session_rows(self.facts.sessions[index])].all():
+            self.facts.unwritten_sessions.pop(index, None)
+
+    def _erase(self, event: ev.Erased) -> None:
+        facts, gone = self.facts, dict.fromkeys(event.payloads, self.position)
+        facts.erased_by.update(gone)
+        facts.last_erasure = self.position
+        for space, batches in facts.embedded.items():
+            facts.embedded[space] = [batch for batch in batches if batch not in gone]
+        self._move(event.restored, Status.ACTIVE)
+        rewrite = [p for p in event.rewrite if self.status(p) is not Status.ERASED]
+        self._set("written", rewrite, False)
+        sessions = self.rows["session"][[self._row_at[p] for p in rewrite]]
+        facts.unwritten_sessions.update(dict.fromkeys(sessions.tolist()))
+
+    def _set(self, column: str, positions: Iterable[int], value: int) -> None:
+        self.rows[column][[self._row_at[position] for position in positions]] = value
+
+    def _move(self, positions: Iterable[int], status: Status) -> None:
+        column = self.rows["status"]
+        for position in positions:
+            before = int(column[row := self._row_at[position]])
+            if before < Status.CORRECTED or before < status:
+                self.facts.history.append((self.position, row, before))
+                column[row] = status
+
+    def dump(self) -> bytes:
+        """All of the state. Equal states give equal bytes."""
+        tables = self.rows.dump(), self.spans.dump(), self.keys.dump()
+        return msgspec.msgpack.encode(
+            _Dump(self.facts, self._recorded.tobytes(), self._row_at.tobytes(), *tables)
+        )
+
+    @classmethod
+    def load(cls, bank: str, data: bytes) -> Self:
+        dumped, state = msgspec.msgpack.decode(data, type=_Dump), cls(bank)
+        facts = state.facts = dumped.facts
+        state._recorded, state._row_at = array("q", dumped.recorded), array("i", dumped.row_at)
+        state._rows.load(dumped.rows)
+        state._spans.load(dumped.spans)
+        state.keys.load(dumped.keys)
+        state._session_at = {session.position: i for i, session in enumerate(facts.sessions)}
+        state._speaker_codes = {name: code for code, name in enumerate(facts.speakers)}
+        return state

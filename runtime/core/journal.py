@@ -1,0 +1,123 @@
+"""A bank's write path: decisions are made against its latest state, and committed in groups."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+from dreamfold.core.pacing import SLICE
+from dreamfold.events import types as ev
+from dreamfold.events.chain import Head, Record, seal
+from dreamfold.events.grouping import GroupQueue, Ticket
+from dreamfold.events.log import Change, Log
+from dreamfold.projections.items import to_micros
+from dreamfold.projections.view import BankView
+
+T = TypeVar("T")
+
+
+class Batch:
+    """The events of one commit, while they are being decided.
+
+    `state` is the bank just before the batch: nobody else can write until it is committed.
+    """
+
+    def __init__(self, view: BankView) -> None:
+        self.view = view
+        self.state = view.state
+        self.events: list[tuple[ev.Event, Any]] = []
+        # What earlier decisions of this batch must tell later ones, which `state` does not know.
+        self.notes: dict[str, Any] = {}
+        self._keys: dict[str, int] = {}
+
+    @property
+    def position(self) -> int:
+        """The position of the last event so far."""
+        return self.state.position + len(self.events)
+
+    def add(self, event: ev.Event, payload: object = None) -> int:
+        """Add an event, and return the position that it will have.
+
+        A payload made with an erased item in view is dropped here, so a late one cannot bring
+        the item's text back.
+        """
+        erased = self.state.facts.erased_by
+        if erased and isinstance(event, ev.Derived) and not erased.keys().isdisjoint(event.shown):
+            payload = None
+        self.events.append((event, payload))
+        position = self.position
+        if key := getattr(event, "key", None):
+            self._keys[key] = position
+        return position
+
+    def find(self, key: str) -> int | None:
+        """The position of the session, episode or memory with this key digest."""
+        return self._keys.get(key) or self.state.keys.get(key)
+
+    async def attempt(self, decide: "Decide[T]") -> T | Exception:
+        """Run a decision. If it refuses, the batch is left as it was."""
+        count, notes = len(self.events), dict(self.notes)
+        try:
+            return await decide(self)
+        except Exception as refusal:
+            del self.events[count:]
+            self.notes = notes
+            self._keys = {key: at for key, at in self._keys.items() if at <= self.position}
+            return refusal
+
+
+# A decision may read the log, but never calls a model or commits: every writer waits for it.
+Decide = Callable[[Batch], Awaitable[T]]
+
+
+class _Command(NamedTuple):
+    decide: Decide[Any]
+    alone: bool
+
+
+class Journal:
+    """Queues one bank's decisions. A caller that is cancelled stops waiting, and nothing else."""
+
+    def __init__(
+        self,
+        log: Log,
+        bank: str,
+        view_at: Callable[[int | None], Awaitable[BankView]],
+        clock: Callable[[], datetime],
+    ) -> None:
+        self._log = log
+        self._bank = bank
+        self._view_at = view_at
+        self._clock = clock
+        self.queue = GroupQueue[_Command](self._commit, lambda a, b: not (a.alone or b.alone))
+
+    def submit(self, decide: Decide[T], *, alone: bool = False) -> asyncio.Future[T]:
+        return self.queue.submit(_Command(decide, alone))
+
+    async def _commit(self, group: list[Ticket[_Command]]) -> None:
+        # Most of any catching up happens here, before the lock is taken.
+        batch = Batch(await self._view_at(None))
+        outcomes: list[object] = []
+        records: list[Record] = []
+
+        async def prepare(position: int) -> Change:
+            nonlocal batch, outcomes, records
+            batch = Batch(await self._view_at(position))
+            outcomes = [await batch.attempt(ticket.work.decide) for ticket in group]
+            records = await self._seal(batch)
+            removals = (event for event, _ in batch.events if isinstance(event, ev.Removal))
+            return Change(records, [at for removal in removals for at in removal.payloads])
+
+        await self._log.append(self._bank, prepare)
+        await batch.view.advance([(r, *e) for r, e in zip(records, batch.events, strict=True)])
+        for ticket, outcome in zip(group, outcomes, strict=True):
+            ticket.settle(outcome)
+
+    async def _seal(self, batch: Batch) -> list[Record]:
+        records, now = [], to_micros(self._clock())
+        last: Head | Record = batch.state.facts.head
+        for count, (event, payload) in enumerate(batch.events, 1):
+            records.append(last := seal(last, now, event, payload))
+            if not count % SLICE:
+                await asyncio.sleep(0)
+        return records

@@ -1,0 +1,156 @@
+"""A bank that this process has in memory: what every operation on it works through."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from dreamfold.core.journal import Batch, Decide, Journal
+from dreamfold.core.services import Services
+from dreamfold.errors import DamagedLogError, InputError, NotFoundError
+from dreamfold.events import types as ev
+from dreamfold.events.payloads import Query
+from dreamfold.models.language import Call
+from dreamfold.projections.index import SearchIndex
+from dreamfold.projections.items import parse_id
+from dreamfold.projections.state import BankState
+from dreamfold.projections.view import BankView
+
+T = TypeVar("T")
+
+
+class OpenBank:
+    """A bank's view, search index and journal.
+
+    `refresh` replaces the view and the index after an erasure, in this or any other process.
+    Work that spans an `await` should take them once, and keep to the pair it took.
+    """
+
+    view: BankView
+    index: SearchIndex
+
+    def __init__(self, services: Services, key: str) -> None:
+        self.services = services
+        self.key = key
+        self.journal = Journal(services.log, key, self._view_at, services.clock)
+        self._loaded = False
+        self._loading = asyncio.Lock()
+
+    @property
+    def state(self) -> BankState:
+        return self.view.state
+
+    @property
+    def nbytes(self) -> int:
+        return self.view.nbytes + self.index.nbytes if self._loaded else 0
+
+    async def refresh(self) -> None:
+        """Take in everything that any process has committed so far."""
+        await self._view_at(None)
+
+    async def _view_at(self, position: int | None) -> BankView:
+        services = self.services
+        known = self.state.position if self._loaded else 0
+        if position is None:
+            position = await services.log.position(self.key)
+        if position < known:
+            raise DamagedLogError("events that this process has read are gone", position + 1)
+        if self._loaded and position > self.state.position and not self.view.spent:
+            await self.view.catch_up()
+        if not self._loaded or self.view.spent:
+            async with self._loading:
+                if not self._loaded or self.view.spent:
+                    snapshots, saves = services.snapshots(self.key), not services.read_only
+                    view = await BankView.load(services.log, self.key, snapshots, saves=saves)
+                    self.view, self.index, self._loaded = view, SearchIndex(view), True
+            # Whoever loaded it may have finished reading before `position` was committed.
+            return await self._view_at(None)
+        return self.view
+
+    async def commit(self, decide: Decide[T], *, alone: bool = False) -> T:
+        """Run a decision against the bank's latest state, and durably append what it adds.
+
+        Decisions may share a batch, whose events its `state` does not show yet. One that checks
+        statuses or changes them must be `alone`.
+        """
+        self.services.check_writable()
+        earlier = self.services.deferred.send()
+        result = await self.journal.submit(decide, alone=alone)
+        if earlier := tuple(future for future in earlier if not future.done()):
+            await asyncio.wait(earlier)
+        return result
+
+    def locate(self, id: object, letters: str = "em") -> int:
+        """The position behind the id of an episode (e), memory (m) or dream (d) of this bank.
+
+        A memory also answers to the id that `remember` was given for it.
+        """
+        if not isinstance(id, str):
+            raise InputError(f"An id is a string, not {type(id).__name__}. Pass an item's `.id`.")
+        facts = self.state.facts
+        if (parsed := parse_id(id, self.key)) and parsed[0] in letters:
+            position = parsed[1]
+            dream = position in facts.replacements or position in facts.kept_regions
+            if (dream or self.state.row(position) >= 0) and self.view.id_of(position) == id:
+                return position
+        if "m" in letters and id.isprintable():
+            own = self.state.keys.get(self.services.digests.memory(self.key, id))
+            if own is not None:
+                return own
+        names = {"e": "episode", "m": "memory", "d": "dream"}
+        raise NotFoundError(
+            f"This bank has no {' or '.join(names[letter] for letter in letters)} with the id "
+            f"{id[:40]!r}. Ids belong to one bank: check the id, and the bank's name."
+        )
+
+    async def record_recall(self, returned: Sequence[int], query: Query, seen: int) -> str:
+        """Log a recall made at position `seen`, without waiting for the commit; return its id."""
+        id = f"r{seen}-{os.urandom(6).hex()}"
+
+        async def decide(batch: Batch) -> None:
+            # An erasure since then has missed this query, which may be one of those it wanted.
+            overtaken = batch.state.facts.last_erasure > seen
+            batch.add(
+                ev.Recalled(id=id, seen=seen, shown=tuple(returned)), None if overtaken else query
+            )
+
+        if self.services.config.recall.record and not self.services.read_only:
+            await self.services.deferred.add(self.journal, decide)
+        return id
+
+    def call_recorder(self, purpose: ev.Purpose, shown: Iterable[int]) -> "CallRecorder":
+        return CallRecorder(self, purpose, shown)
+
+
+class CallRecorder:
+    """An `on_call` that logs each model call. Add to `shown` whatever else the model comes to see."""
+
+    def __init__(
+        self,
+        bank: OpenBank,
+        purpose: ev.Purpose,
+        shown: Iterable[int],
+    ) -> None:
+        self.shown = set(shown)
+        self.positions: list[int] = []
+        self._bank = bank
+        self._purpose = purpose
+        self._seen = bank.state.position
+
+    async def __call__(self, call: Call) -> None:
+        event = ev.ModelCalled(
+            purpose=self._purpose,
+            shown=tuple(sorted(self.shown)),
+            input_tokens=call.input_tokens,
+            output_tokens=call.output_tokens,
+            cost=call.cost,
+            failed=call.failed,
+        )
+
+        async def decide(batch: Batch) -> int:
+            overtaken = event.holds_query and batch.state.facts.last_erasure > self._seen
+            return batch.add(event, None if overtaken else call.exchange)
+
+        services = self._bank.services
+        if not services.read_only and (services.config.recall.record or not event.holds_query):
+            self.positions.append(await self._bank.commit(decide))

@@ -1,0 +1,41 @@
+"""What all banks of an open store share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from pathlib import Path
+
+from dreamfold.config import Config
+from dreamfold.core.deferred import DeferredWrites
+from dreamfold.core.digests import Digests
+from dreamfold.errors import StoreError
+from dreamfold.events.log import Log
+from dreamfold.models.roster import Roster
+from dreamfold.projections.snapshots import Snapshots
+
+
+@dataclass(kw_only=True)
+class Services:
+    config: Config
+    zone: tzinfo
+    # Gives the time in `zone`.
+    clock: Callable[[], datetime]
+    log: Log
+    digests: Digests
+    models: Roster
+    index_folder: Path
+    read_only: bool
+    closed: bool = False
+    deferred: DeferredWrites = field(default_factory=DeferredWrites)
+
+    def snapshots(self, bank: str) -> Snapshots:
+        return Snapshots(self.index_folder / bank)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise StoreError("The store is closed. Use it inside its `with` block.")
+
+    def check_writable(self) -> None:
+        self.check_open()
+        if self.read_only:
+            raise StoreError("The store was opened with read_only=True. Open it again without.")
