@@ -1,0 +1,61 @@
+"""The few array operations that the indexes share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.integer[Any]]
+Scores = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+Hits = tuple[Rows, Scores]
+
+
+class Column:
+    """An array that grows at its end. A `values` once taken keeps its length and stays valid."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self._buffer = self.values = np.empty((0, *values.shape[1:]), values.dtype)
+        self.extend(values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def nbytes(self) -> int:
+        return self._buffer.nbytes
+
+    def extend(self, more: Any) -> None:
+        start = len(self.values)
+        end = start + len(more)
+        if end == start:
+            return
+        if end > len(self._buffer):
+            self._buffer = np.empty((end + end // 2, *self.values.shape[1:]), self.values.dtype)
+            self._buffer[:start] = self.values
+        self._buffer[start:end] = more
+        self.values = self._buffer[:end]
+
+
+def best(rows: Rows, scores: Scores, limit: int) -> Hits:
+    """The highest scores, in order. Of equal ones the later row wins."""
+    if 0 < limit < len(scores):
+        reach = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
+        rows, scores = rows[reach], scores[reach]
+    order = np.lexsort((rows, scores))[::-1][:limit]
+    return rows[order], scores[order]
+
+
+def fit(mask: Mask | None, size: int) -> Mask:
+    """A mask of exactly `size` rows: all of them for None, and none past a mask's end."""
+    if mask is None:
+        return np.ones(size, np.bool_)
+    return mask[:size] if len(mask) >= size else np.pad(mask, (0, size - len(mask)))
+
+
+def spread_out(starts: Rows, lengths: Rows) -> tuple[Rows, Rows]:
+    """Every index of several ranges, in one array, and where each range ends in that array."""
+    ends = lengths.cumsum()
+    indices = (starts - ends + lengths).repeat(lengths)
+    indices += np.arange(len(indices))
+    return indices, ends

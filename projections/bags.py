@@ -1,0 +1,78 @@
+"""A bag of integer codes for each row, packed end to end: a forward index."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from dreamfold.projections.arrays import Column, Rows, spread_out
+
+Codes = NDArray[np.unsignedinteger[Any]]
+
+
+class Bags(NamedTuple):
+    """Row `i` holds `codes[bounds[i]:bounds[i + 1]]`."""
+
+    codes: Codes
+    bounds: Rows
+
+    @property
+    def size(self) -> int:
+        return len(self.bounds) - 1
+
+    def before(self, row: int) -> "Bags":
+        return Bags(self.codes[: self.bounds[row]], self.bounds[: row + 1])
+
+    def since(self, row: int) -> "Bags":
+        """The bags from a row on, numbered from zero."""
+        start = self.bounds[row]
+        return Bags(self.codes[start:], self.bounds[row:] - start) if row else self
+
+    def take(self, rows: Rows) -> "Bags":
+        starts = self.bounds[rows]
+        indices, ends = spread_out(starts, self.bounds[rows + 1] - starts)
+        return Bags(self.codes.take(indices), np.concatenate(([0], ends)))
+
+    def find(self, wanted: Codes) -> tuple[Rows, Rows]:
+        """For each occurrence of a wanted code: which one it is, and its row. Sorted by both."""
+        if len(wanted) * len(self.codes) <= 1 << 21:
+            found = (wanted[:, None] == self.codes).ravel().nonzero()[0]
+            which, places = np.divmod(found, len(self.codes))
+        else:
+            each = [(self.codes == code).nonzero()[0] for code in wanted]
+            which = np.arange(len(each)).repeat([len(places) for places in each])
+            places = np.concatenate(each)
+        return which, self.bounds[1:].searchsorted(places, "right")
+
+    def save(self, path: Path) -> None:
+        lengths = np.diff(self.bounds)
+        smallest = np.min_scalar_type(lengths.max(initial=0))
+        np.save(path.with_suffix(".codes.npy"), self.codes)
+        np.save(path.with_suffix(".lengths.npy"), lengths.astype(smallest))
+
+
+class GrowingBags:
+    """Bags that rows are added to. A `bags` once taken never changes."""
+
+    def __init__(self, dtype: DTypeLike, saved: Path | None = None) -> None:
+        self._codes, self._bounds = Column(np.empty(0, dtype)), Column(np.zeros(1, np.int64))
+        if saved:
+            self._codes.extend(np.load(saved.with_suffix(".codes.npy"), mmap_mode="r"))
+            self._bounds.extend(np.load(saved.with_suffix(".lengths.npy")).cumsum(dtype=np.int64))
+        self.bags = Bags(self._codes.values, self._bounds.values)
+
+    @property
+    def nbytes(self) -> int:
+        return self._codes.nbytes + self._bounds.nbytes
+
+    def extend(self, packed: Sequence[bytes]) -> None:
+        """Add a row for each string of codes, given in the bytes of their dtype."""
+        dtype = self.bags.codes.dtype
+        width = dtype.itemsize
+        ends = accumulate([len(codes) // width for codes in packed], initial=len(self._codes))
+        self._bounds.extend(list(ends)[1:])
+        self._codes.extend(np.frombuffer(b"".join(packed), dtype))
+        self.bags = Bags(self._codes.values, self._bounds.values)

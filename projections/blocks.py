@@ -1,0 +1,127 @@
+"""Runs of int8 vectors, and the usearch graphs that full ones are saved as."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numkong
+import numpy as np
+from numpy.typing import NDArray
+
+from dreamfold.projections.arrays import Rows, Scores
+
+Int8 = NDArray[np.int8]
+
+# A usearch file starts with two 32-bit sizes, and then its vectors in the order they were added.
+_VECTORS_OFFSET = 8
+_STEP = 250
+
+
+def quantise(vectors: NDArray[np.floating[Any]]) -> tuple[Int8, Scores]:
+    """Each row as int8, scaled to its own maximum, and the factor that scales it back."""
+    scales = np.maximum(np.abs(vectors).max(axis=1), 1e-12).astype(np.float32) / 127
+    return np.rint(vectors / scales[:, None]).astype(np.int8), scales
+
+
+def unit_scales(vectors: Int8) -> Scores:
+    """The factor that gives each row a length of one."""
+    squares = np.asarray(numkong.dot(vectors, vectors), np.float32).reshape(-1)
+    scales: Scores = np.maximum(squares, 1) ** np.float32(-0.5)
+    return scales
+
+
+class Probe:
+    """A few float vectors, made ready to be multiplied with blocks."""
+
+    def __init__(self, vectors: Scores) -> None:
+        self.vectors = vectors
+        self.int8, self.scales = quantise(vectors)
+        self.packed = numkong.dots_pack(self.int8, dtype="int8")
+
+
+class Block(NamedTuple):
+    """Unit vectors, each stored as `origin + scale * int8`, and perhaps a graph over them.
+
+    A graph finds a centred query's neighbours far more surely among centred vectors, so a block
+    is moved to the bank's mean when it gets one. Until then it has no origin.
+    """
+
+    vectors: Int8
+    scales: Scores
+    origin: Scores | None = None
+    graph: Any = None
+
+    def units(self, places: Rows | slice) -> Scores:
+        units: Scores = self.vectors[places] * self.scales[places, None]
+        return units if self.origin is None else units + self.origin
+
+    def dots(self, probe: Probe, places: Rows | None = None) -> Scores:
+        """The product of each of the probe's vectors (first axis) with those at some places."""
+        vectors, scales = self.vectors, self.scales
+        if places is not None:
+            vectors, scales = vectors.take(places, axis=0), scales[places]
+        whole = np.asarray(numkong.dots_packed(vectors, probe.packed))
+        dots: Scores = whole.T.astype(np.float32, order="C")
+        dots *= scales
+        dots *= probe.scales[:, None]
+        if self.origin is not None:
+            dots += probe.vectors.dot(self.origin)[:, None]
+        return dots
+
+    def neighbours(self, probe: Probe, count: int) -> Rows:
+        """The places of about the nearest vectors to the probe's first, nearest first."""
+        places: Rows = self.graph.search(probe.int8[0], count, threads=1).keys.astype(np.int64)
+        return places
+
+
+class GraphBuilder:
+    """Makes a block's graph in short steps, which may be spread over many calls."""
+
+    def __init__(self, block: Block, origin: Scores) -> None:
+        self._block, self.origin = block, origin
+        self.scales = np.empty_like(block.scales)
+        # The sum of the vectors, from which the bank's mean is had without reading them.
+        self.total = np.zeros_like(origin)
+        self._graph: Any = None
+
+    @property
+    def done(self) -> bool:
+        return self._graph is not None and len(self._graph) == len(self.scales)
+
+    def step(self) -> None:
+        if self._graph is None:
+            self._graph = _new_graph(len(self.origin))
+        start = len(self._graph)
+        places = slice(start, start + _STEP)
+        units = self._block.units(places)
+        self.total += units.sum(axis=0)
+        vectors, self.scales[places] = quantise(units - self.origin)
+        # One thread keeps the vectors in order, and the graph the same on every rebuild.
+        self._graph.add(np.arange(start, start + len(vectors)), vectors, threads=1)
+
+    def save(self, path: Path) -> None:
+        # Saving to a path would hold the interpreter for as long as the disk takes.
+        path.write_bytes(self._graph.save())
+
+
+def open_block(path: Path, scales: Scores, origin: Scores) -> Block:
+    """Map a saved graph into memory. Its file is also the only copy of the block's vectors."""
+    graph = _new_graph(len(origin))
+    graph.view(str(path))
+    shape = (len(scales), len(origin))
+    return Block(
+        np.asarray(np.memmap(path, np.int8, "r", _VECTORS_OFFSET, shape)), scales, origin, graph
+    )
+
+
+def _new_graph(dimensions: int) -> Any:
+    from usearch.index import Index
+
+    return Index(
+        ndim=dimensions,
+        metric="cos",
+        dtype="i8",
+        connectivity=16,
+        expansion_add=96,
+        expansion_search=16,
+        enable_key_lookups=False,
+    )

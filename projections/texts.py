@@ -1,0 +1,154 @@
+"""Keeping what is read from items' text and metadata level with a view, and in snapshots."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+from zlib import crc32
+
+import anyio.to_thread
+import numpy as np
+
+from dreamfold.projections import anchors
+from dreamfold.projections.arrays import Column
+from dreamfold.projections.bags import GrowingBags
+from dreamfold.projections.items import Item
+from dreamfold.projections.lexical import LexicalIndex, encode
+from dreamfold.projections.metadata import DIGEST, encode_metadata
+from dreamfold.projections.postings import Postings, write_postings
+from dreamfold.projections.text import TERMS_VERSION
+from dreamfold.projections.view import BankView
+
+T = TypeVar("T")
+Digested = tuple[tuple[bytes, bytes], tuple[Any, ...], bytes]
+
+# A bank of fewer rows is read again faster than a process starts, so it is never saved.
+SMALL_BANK = 2048
+_POSTINGS_STEP = 50_000
+# What is read between two turns of the event loop. Longer text is read in a thread.
+_SLICE_ROWS = 192
+_SLICE_CHARACTERS = 60_000
+
+# The names change with the rules, so that what other rules made goes unread.
+_RULES = crc32(repr((TERMS_VERSION, anchors.TRAITS_VERSION, anchors.TRAITS.descr)).encode())
+_ROWS = f"rows-{_RULES:08x}"
+_POSTINGS = f"postings-{TERMS_VERSION}"
+_ERASED: Digested = (b"", b""), np.zeros((), anchors.TRAITS).item(), b""
+
+
+async def read_snapshot(path: Path | None, read: Callable[[Path], T]) -> T | None:
+    """Read in a thread. None if there is no snapshot, or another process has just removed it."""
+    try:
+        return path and await anyio.to_thread.run_sync(read, path)
+    except (OSError, ValueError, RuntimeError):
+        return None
+
+
+def _digest(items: Sequence[Item]) -> dict[int, Digested]:
+    return {
+        item.position: (encode(item.text), anchors.traits(item), encode_metadata(item.metadata))
+        for item in items
+    }
+
+
+def _read_rows(folder: Path | None) -> tuple[LexicalIndex, Column, GrowingBags]:
+    traits = np.load(folder / "traits.npy", "r") if folder else np.empty(0, anchors.TRAITS)
+    metadata = GrowingBags(DIGEST, folder and folder / "metadata")
+    return LexicalIndex(saved=folder), Column(traits), metadata
+
+
+class TextProjection:
+    """The lexical index, traits and metadata of a view's rows. No method may overlap itself."""
+
+    def __init__(self, view: BankView) -> None:
+        self._view = view
+        self.lexical, self.traits, self.metadata = _read_rows(None)
+        self._loaded = False
+        # How many rows each snapshot covers, or would have, had the disk not refused it.
+        self._saved = self._posted = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.traits)
+
+    @property
+    def nbytes(self) -> int:
+        return self.lexical.nbytes + self.traits.nbytes + self.metadata.nbytes
+
+    @property
+    def needs_saving(self) -> bool:
+        return self._is_due(min(self._saved, self._posted))
+
+    def _is_due(self, covered: int) -> bool:
+        # Each save writes the whole again, so the tail may grow with the bank.
+        return self._view.state.size - covered >= max(SMALL_BANK, covered // 64)
+
+    async def catch_up(self) -> None:
+        if not self._loaded and self._view.state.size >= SMALL_BANK:
+            await self._load()
+        self._loaded = True
+        while self.size < self._view.state.size:
+            await self._read_slice()
+            if self.size < self._view.state.size:
+                await asyncio.sleep(0)
+
+    async def _load(self) -> None:
+        if rows := await read_snapshot(await self._view.load_snapshot(_ROWS), _read_rows):
+            self.lexical, self.traits, self.metadata = rows
+            self._saved = self.size
+            await self._adopt(await self._view.load_snapshot(_POSTINGS))
+
+    async def _read_slice(self) -> None:
+        positions = self._view.state.rows["position"][self.size : self.size + _SLICE_ROWS].tolist()
+        items = await self._view.items(positions)
+        if sum([len(item.text) for item in items]) > _SLICE_CHARACTERS:
+            found = await anyio.to_thread.run_sync(_digest, items)
+        else:
+            found = _digest(items)
+        words, traits, metadata = zip(*[found.get(p, _ERASED) for p in positions], strict=True)
+        self.traits.extend(list(traits))
+        self.lexical.add(words)
+        self.metadata.extend(metadata)
+
+    async def save(self) -> None:
+        """Save the rows if that is due, or else extend the postings over some more of them."""
+        if self._is_due(self._saved) or self._posted >= self._saved:
+            await self._save_rows()
+        else:
+            await self._save_postings()
+
+    async def _save_rows(self) -> None:
+        traits, bags = self.traits.values, {**self.lexical.frozen(), "metadata": self.metadata.bags}
+
+        def write(folder: Path) -> None:
+            np.save(folder / "traits.npy", traits)
+            for name, each in bags.items():
+                each.save(folder / name)
+
+        await self._view.save_snapshot(_ROWS, write)
+        self._saved = len(traits)
+
+    async def _save_postings(self) -> None:
+        # What is on disk is checked again, and may be another process's newer work.
+        earlier = await self._view.load_snapshot(_POSTINGS)
+        start = await self._adopt(earlier)
+        if start >= self._saved:
+            return
+        # Postings never pass the saved rows, so whoever loads those can use them at once.
+        bags = self.lexical.bags.before(min(self._saved, start + _POSTINGS_STEP))
+
+        def write(folder: Path) -> None:
+            write_postings(
+                folder, bags, earlier if start and earlier and earlier.exists() else None
+            )
+
+        if not await self._adopt(await self._view.save_snapshot(_POSTINGS, write)):
+            self._posted = self._saved
+
+    async def _adopt(self, folder: Path | None) -> int:
+        """Search with the postings in a folder if they can be used, and return their size."""
+        postings = await read_snapshot(folder, Postings)
+        if postings is None or postings.size > self.size:
+            return 0
+        self.lexical.postings, self._posted = postings, postings.size
+        return postings.size
