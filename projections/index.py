@@ -10,7 +10,7 @@ from dreamfold.projections.arrays import Mask
 from dreamfold.projections.dense import DenseIndex
 from dreamfold.projections.lexical import LexicalIndex
 from dreamfold.projections.metadata import matching
-from dreamfold.projections.texts import SMALL_BANK, TextProjection
+from dreamfold.projections.texts import TextProjection
 from dreamfold.projections.vectors import VectorProjection
 from dreamfold.projections.view import BankView
 
@@ -78,7 +78,7 @@ class SearchIndex:
             return False
         state = self._view.state
         # Only by reading new vectors can we tell whether they fill a block.
-        unread = state.size >= SMALL_BANK and any(
+        unread = self._texts.is_large and any(
             events and events[-1] > self._maintained_at for events in state.facts.embedded.values()
         )
         return unread or self._texts.needs_saving or self._vectors.needs_saving

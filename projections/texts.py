@@ -76,6 +76,10 @@ class TextProjection:
         return self.lexical.nbytes + self.traits.nbytes + self.metadata.nbytes
 
     @property
+    def is_large(self) -> bool:
+        return self._view.state.size >= SMALL_BANK
+
+    @property
     def needs_saving(self) -> bool:
         return self._is_due(min(self._saved, self._posted))
 
@@ -84,7 +88,7 @@ class TextProjection:
         return self._view.state.size - covered >= max(SMALL_BANK, covered // 64)
 
     async def catch_up(self) -> None:
-        if not self._loaded and self._view.state.size >= SMALL_BANK:
+        if not self._loaded and self.is_large:
             await self._load()
         self._loaded = True
         while self.size < self._view.state.size:
