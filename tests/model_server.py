@@ -47,6 +47,7 @@ class Say:
     gate: Gate | None = None
     # Tokens in and out, or None to report no usage.
     usage: tuple[int, int] | None = (100, 20)
+    retry_after: int | None = None
 
 
 @dataclass
@@ -118,8 +119,9 @@ class ModelServer:
         if request.path.endswith("/completions"):
             return self._chat(request)
         if self.status != 200:
-            return self.status, {"error": {"message": "scripted failure"}}
-        return 200, (_embeddings if request.path.endswith("/embeddings") else _ranks)(request.body)
+            return _refusal(Say(status=self.status))
+        answer = _embeddings if request.path.endswith("/embeddings") else _ranks
+        return 200, answer(request.body), {}
 
     def _chat(self, request):
         with self._lock:
@@ -132,8 +134,8 @@ class ModelServer:
                 pass
         self._closing.wait(say.delay)
         if say.status != 200:
-            return say.status, {"error": {"message": say.text or "scripted failure"}}
-        return 200, _completion(say, request.body["model"], len(self.requests))
+            return _refusal(say)
+        return 200, _completion(say, request.body["model"], len(self.requests)), {}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -141,11 +143,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, reply = self.server.answer(Request(self.path, body, self.headers["Authorization"]))
+        request = Request(self.path, body, self.headers["Authorization"])
+        status, reply, headers = self.server.answer(request)
+        headers["Content-Type"] = "application/json"
         data = json.dumps(reply).encode()
         try:
             self.send_response(status)
-            self.send_header("Content-Type", "application/json")
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()
             self.wfile.write(data)
@@ -158,6 +163,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 def _text(value):
     return json.dumps(value) if isinstance(value, dict) else value
+
+
+def _refusal(say):
+    headers = {"Retry-After": str(say.retry_after)} if say.retry_after else {}
+    return say.status, {"error": {"message": say.text or "scripted failure"}}, headers
 
 
 def _completion(say, model, number):

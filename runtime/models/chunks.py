@@ -9,7 +9,7 @@ OVERLAP_WORDS = 15
 TAIL_WORDS = 40
 
 # Three characters of code, digits or another script cost about as many tokens as a long word.
-_WORD = r"\s*+(?:[A-Za-z][A-Za-z'’]{0,15}+[^\w\s]?+|\S{1,3}+)"
+_WORD = r"\s*+(?>[A-Za-z][A-Za-z'’]{0,15}[^\w\s]?|\S{1,3})"
 _STEP = re.compile(
     rf"((?:{_WORD}){{{CHUNK_WORDS - OVERLAP_WORDS}}}+)(?:{_WORD}){{{OVERLAP_WORDS}}}+"
     rf"(?=(?:{_WORD}){{{TAIL_WORDS + 1}}})"

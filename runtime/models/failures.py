@@ -8,6 +8,15 @@ from dreamfold.errors import BudgetError, ModelError
 class UnavailableError(ModelError):
     """The provider could not be reached, was busy or took too long. Trying later may work."""
 
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        # In seconds, where the provider says.
+        self.retry_after = retry_after
+        super().__init__(message)
+
+
+class SchemaRefusedError(ModelError):
+    """The provider takes no JSON schema. It can still be asked for JSON in words."""
+
 
 class ContextOverflowError(ModelError):
     """The prompt does not fit the model. Only a shorter one can work."""

@@ -1,13 +1,15 @@
 """The one door to litellm: a quiet import, deadlines, retries, and errors safe to log."""
 
 import asyncio
+import contextlib
 import os
 import random
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar
 
 from dreamfold.errors import ModelError
-from dreamfold.models.failures import ContextOverflowError, UnavailableError
+from dreamfold.models.failures import ContextOverflowError, SchemaRefusedError, UnavailableError
 
 T = TypeVar("T")
 
@@ -18,7 +20,7 @@ _QUIET = {
     "LITELLM_MODE": "PRODUCTION",
 }
 _FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS = 30
+_LONGEST_PAUSE_SECONDS = 60
 _FLUSH_SECONDS = 2
 _KEY_REMEDY = "Check the provider's API key in the environment."
 _REMEDIES = {
@@ -51,6 +53,7 @@ class Gateway:
         self._timeout = timeout_seconds or None
         self._litellm: Any = None
         self._profile: Profile | None = None
+        self._called = False
 
     async def profile(self) -> Profile:
         if self._profile is None:
@@ -63,6 +66,7 @@ class Gateway:
         if self._api_base and profile.provider == "openai" and not self._has_openai_key():
             # A local server needs no key, but OpenAI's client will not start without one.
             arguments["api_key"] = "none"
+        self._called = True
         try:
             async with asyncio.timeout(self._timeout):
                 return await getattr(self._litellm, operation)(
@@ -79,23 +83,28 @@ class Gateway:
 
     async def aclose(self) -> None:
         """Stop the task that litellm leaves on the loop. It restarts if the host calls litellm."""
-        if self._litellm is None:
+        if not self._called:
             return
+        self._called = False
         from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
 
         # A finished call hands its record to the worker one turn of the loop later.
         await asyncio.sleep(0)
-        try:
-            await asyncio.wait_for(GLOBAL_LOGGING_WORKER.flush(), _FLUSH_SECONDS)
-        except TimeoutError:
-            return  # The host's own callbacks are still using it.
-        await GLOBAL_LOGGING_WORKER.stop()
+        # If it does not empty, the host's own callbacks are using it, and it is left running.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_FLUSH_SECONDS):
+                await GLOBAL_LOGGING_WORKER.flush()
+                await GLOBAL_LOGGING_WORKER.stop()
 
     def _look_up(self) -> Profile:
         for name, value in _QUIET.items():
             os.environ.setdefault(name, value)
         import litellm
+        from litellm.types.router import GenericLiteLLMParams, LiteLLM_Params
 
+        # Otherwise the first call builds these validators on the event loop.
+        GenericLiteLLMParams.model_rebuild()
+        LiteLLM_Params.model_rebuild()
         litellm.suppress_debug_info = True
         self._litellm = litellm
         try:
@@ -130,10 +139,14 @@ class Gateway:
         status = getattr(error, "status_code", None)
         cause = type(error).__name__
         if not isinstance(status, int) or status in (408, 409, 429) or status >= 500:
+            wait = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
             return UnavailableError(
                 f"{self._model} could not be reached, or could not answer ({cause}). Check "
-                "`api_base`, the provider's API key in the environment, and that it is running."
+                "`api_base`, the provider's API key in the environment, and that it is running.",
+                int(wait) if wait.isdecimal() else 0,
             )
+        if status in (400, 422) and re.search("response_format|json_schema", str(error)):
+            return SchemaRefusedError(f"{self._model} takes no JSON schema (HTTP {status}).")
         remedy = _REMEDIES.get(status, "Check that the model suits this use.")
         return ModelError(f"{self._model} refused the request ({cause}, HTTP {status}). {remedy}")
 
@@ -143,11 +156,12 @@ async def with_retries(attempt: Callable[[], Awaitable[T]], retries: int) -> T:
     for failures in range(retries):
         try:
             return await attempt()
-        except UnavailableError:
-            await pause(failures)
+        except UnavailableError as error:
+            await pause(error, failures)
     return await attempt()
 
 
-async def pause(failures: int) -> None:
-    longest = min(_FIRST_PAUSE_SECONDS * 2**failures, _LONGEST_PAUSE_SECONDS)
-    await asyncio.sleep(random.uniform(longest / 2, longest))
+async def pause(error: UnavailableError, failures: int) -> None:
+    """Wait as long as the provider asked, or else twice as long as the last time."""
+    seconds = error.retry_after or _FIRST_PAUSE_SECONDS * 2**failures * random.uniform(0.5, 1)
+    await asyncio.sleep(min(seconds, _LONGEST_PAUSE_SECONDS))

@@ -1,5 +1,7 @@
 """Language models: validated replies and tool calls, with every attempt counted and reported."""
 
+import asyncio
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
@@ -9,7 +11,12 @@ from dreamfold.config import LLMConfig
 from dreamfold.errors import ModelError
 from dreamfold.events.payloads import Exchange
 from dreamfold.models.budget import Budget
-from dreamfold.models.failures import InvalidReplyError, TruncatedError, UnavailableError
+from dreamfold.models.failures import (
+    InvalidReplyError,
+    SchemaRefusedError,
+    TruncatedError,
+    UnavailableError,
+)
 from dreamfold.models.gateway import Gateway, pause
 from dreamfold.models.replies import parse, schema_of, without_thinking
 from dreamfold.projections.text import count_tokens
@@ -62,6 +69,7 @@ class LanguageModel:
         self.config = config
         self._budget = budget
         self._gateway = Gateway(config.model, config.api_base, config.timeout_seconds)
+        self._takes_schema = True
 
     async def native_tools(self) -> bool:
         """Whether to offer tools to `chat`. If not, ask `structured` for the next action."""
@@ -95,7 +103,12 @@ class LanguageModel:
 
         # Local servers enforce a schema without showing it to the model, and others ignore it.
         asked = _instructed(messages, f"Reply with one JSON object of this schema: {_json(schema)}")
-        return await self._ask(asked, {"response_format": form}, read, on_call)
+        if self._takes_schema:
+            try:
+                return await self._ask(asked, {"response_format": form}, read, on_call)
+            except SchemaRefusedError:
+                self._takes_schema = False
+        return await self._ask(asked, {}, read, on_call)
 
     async def aclose(self) -> None:
         await self._gateway.aclose()
@@ -111,8 +124,8 @@ class LanguageModel:
         for failures in range(self.config.retries):
             try:
                 return await self._attempt(asked, options, read, on_call)
-            except UnavailableError:
-                await pause(failures)
+            except UnavailableError as error:
+                await pause(error, failures)
             except InvalidReplyError as error:
                 advice = f"Your last reply could not be used: {error.problem}. Reply again."
                 asked = _instructed(messages, advice)
@@ -126,7 +139,7 @@ class LanguageModel:
         on_call: OnCall | None,
     ) -> T:
         profile = await self._gateway.profile()
-        sent = count_tokens(_json([messages, options.get("tools", [])]))
+        sent = await asyncio.to_thread(count_tokens, _json([messages, options.get("tools", [])]))
         limit = self.config.reply_tokens
         if self._budget:
             reserved = await self._budget.reserve(sent + limit, profile.cost(sent, limit) or 0)
@@ -180,12 +193,15 @@ def _reply(response: Any, estimated_input: int) -> Reply:
     message: Message = {"role": "assistant", "content": said.content}
     # Providers that sign their reasoning want it back with the next turn.
     message |= said.model_dump(include={"tool_calls", "thinking_blocks"}, exclude_none=True)
+    # Half a surrogate pair is valid in JSON, but the log could not hold it.
+    message = json.loads(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
     input_tokens, output_tokens = _reported(response)
     return Reply(
-        text=without_thinking(said.content or ""),
+        text=without_thinking(message["content"] or ""),
         tool_calls=tuple(
-            ToolCall(call.id, call.function.name or "", call.function.arguments or "{}")
-            for call in said.tool_calls or ()
+            ToolCall(call["id"], asked.get("name", ""), asked.get("arguments") or "{}")
+            for call in message.get("tool_calls", ())
+            if (asked := call.get("function"))
         ),
         message=message,
         input_tokens=input_tokens or estimated_input,

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import threading
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -14,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dreamfold.errors import ModelError
-from dreamfold.models.hub import POOLING, TOKENIZER, ModelFiles, locate
+from dreamfold.models.hub import POOLING, TOKENIZER, ModelFiles, Source
 
 T = TypeVar("T")
 Floats = NDArray[np.float32]
 
 _MAX_TOKENS = 512
-_RETRY_SECONDS = 60
 # Texts for each trip to a thread. Cancelling and closing wait for one such slice.
 _SLICE = 8
 
@@ -65,9 +63,9 @@ class Network:
             raise ModelError("`[reranker] model` must be a cross-encoder, with one score a pair.")
         return float(logits[0] if len(logits) == 1 else logits[1] - logits[0])
 
-    def _run(self, *texts: str) -> Floats:
+    def _run(self, text: str, pair: str | None = None) -> Floats:
         # One unpadded text at a time: a quantised model's output depends on its batch.
-        tokens = self._tokenizer.encode(*texts)
+        tokens = self._tokenizer.encode(text, pair)
         columns = {
             "input_ids": tokens.ids,
             "attention_mask": tokens.attention_mask,
@@ -87,15 +85,13 @@ class _Hosted:
 
     def __init__(self, model: str, file: str, *, fetch: bool = True) -> None:
         self._model = model
-        self._locate = functools.partial(locate, model, file, fetch=fetch)
+        self._source = Source(model, file, fetch=fetch)
         # Threads start on first use. A query has its own, and so never waits behind passages.
         self._quick = ThreadPoolExecutor(1, "dreamfold-query")
         self._bulk = ThreadPoolExecutor(1, "dreamfold-passages")
         self._used: set[ThreadPoolExecutor] = set()
         self._loading = threading.Lock()
         self._network: Network | None = None
-        self._failure = ""
-        self._retry_at = 0.0
 
     async def aclose(self) -> None:
         """Wait for what is running, and end the threads."""
@@ -128,13 +124,7 @@ class _Hosted:
 
     def _open(self) -> Network:
         with self._loading:
-            if time.monotonic() < self._retry_at:
-                raise ModelError(self._failure)
-            try:
-                self._network = self._network or _load(self._locate())
-            except ModelError as error:
-                self._failure, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
-                raise
+            self._network = self._network or _load(self._source.locate())
             return self._network
 
 

@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -40,8 +40,8 @@ Rules:
 - Keep names, numbers and negations exactly. Stay close to the speaker's words, in their language.
 - A fact belongs to the person it is about, who may not be the speaker. A question, a supposition \
 or a suggestion that nobody took up is no fact.
-- Write dates in full. `said` is when a record was said (if absent, as in the record before), and \
-`dates` resolves its relative dates. Work out no other date yourself.
+- `dates` resolves a record's relative dates: write those in full, and work out no others. `said` \
+(if absent, as in the record before) is kept with the memory, so do not repeat it.
 - From a failure keep only the concrete mistake and what it caused, never general advice.
 - Skip greetings, small talk, routine machine output and general knowledge. Add nothing that the \
 records do not state. If nothing is worth keeping, return no memories.
@@ -61,7 +61,8 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class Note(msgspec.Struct, kw_only=True):
-    sources: list[str] = []
+    # The schema demands a source, but a note without one spoils only itself.
+    sources: Annotated[list[str], msgspec.Meta(extra_json_schema={"minItems": 1})]
     kind: MemoryKind = "semantic"
     name: str = ""
     summary: str
@@ -181,6 +182,7 @@ def _draft(note: Note, records: dict[str, _Record]) -> Draft | None:
         stripped = dict.fromkeys(name.strip() for name in names)
         return tuple(name for name in stripped if name and name.casefold() in mentioned)
 
+    places = () if ground(note.location, cited[0].item.at) else among_mentioned([note.location])
     speakers = [record.item.speaker for record in cited]
     entry = Entry(
         kind="procedural" if steps else "semantic",
@@ -190,7 +192,7 @@ def _draft(note: Note, records: dict[str, _Record]) -> Draft | None:
         steps=steps,
         speaker=note.speaker if note.speaker in speakers else speakers[-1],
         participants=among_mentioned(note.participants),
-        location=next(iter(among_mentioned([note.location])), None),
+        location=places[0] if places else None,
         entities=among_mentioned(note.entities),
         topic=_label(note.topic) or None,
         event_time=None if steps else _event_time(note, cited),
@@ -202,7 +204,8 @@ def _evidence(records: Iterable[_Record]) -> list[str]:
     said, dates = [], []
     for record in records:
         said.append(f"{record.who}: {record.text}")
-        dates += [record.day, *record.dates.values()]
+        # Beside "yesterday", the day on which it was said is the likeliest wrong date.
+        dates += record.dates.values() or [record.day]
     return [*said, "; ".join(dict.fromkeys(dates))]
 
 
