@@ -1,1 +1,21 @@
-"""The dreamer: a region of memories in, fewer and better ones out."""
+"""Rewriting memories into fewer and better ones: checked, applied as one event, and revertible."""
+
+from dreamfold.dreaming.backlog import Backlog
+from dreamfold.dreaming.dreamer import dream, next_dream
+from dreamfold.dreaming.report import DreamReport, report_of
+from dreamfold.dreaming.reverting import DependentDreamsError, Reversal, revert
+from dreamfold.dreaming.rewrite import Candidate
+from dreamfold.dreaming.utility import Utility
+
+__all__ = [
+    "Backlog",
+    "Candidate",
+    "DependentDreamsError",
+    "DreamReport",
+    "Reversal",
+    "Utility",
+    "dream",
+    "next_dream",
+    "report_of",
+    "revert",
+]

@@ -45,6 +45,11 @@ _RELATIVE = re.compile(
     rf"|autumn|fall|{'|'.join(sorted(english.WEEKDAYS))}))\b",
     re.IGNORECASE,
 )
+_KIN = re.compile(
+    r"(?:^|: )(?:[Mm]y|[Oo]ur|(?:[Tt]he )?\w+'s) (?:\w+ )?"
+    rf"({'|'.join(sorted(english.KIN))})\b(?:,? ([A-Z]\w+))?(?! and\b)"
+)
+_SUGGESTION = re.compile(r"\b(?:[Yy]ou (?:could|should|might|can|may)|[Ii]f you|[Ww]hy not)\b")
 _CONTRACTED = re.compile(r"\b(?:can'?t|won'?t)\b|n't\b|(?<=\bdo)nt\b", re.IGNORECASE)
 _IDIOM = re.compile(r"\bnot (?:only|just|wait|help but)\b|\bno (?:matter|doubt)\b", re.IGNORECASE)
 _CJK_NEGATION = re.compile(
@@ -83,6 +88,8 @@ class Claim(msgspec.Struct, frozen=True):
     terms: dict[str, str]
     # For each negation, the words that it covers.
     denials: tuple[frozenset[str], ...]
+    # In "my aunt Bruna is coeliac", the words that say who it is really about.
+    relative: frozenset[str]
 
     @property
     def words(self) -> set[str]:
@@ -92,6 +99,14 @@ class Claim(msgspec.Struct, frozen=True):
     def substance(self) -> set[str]:
         """The terms that a paraphrase would keep."""
         return self.terms.keys() - _light()
+
+    @property
+    def is_negative(self) -> bool:
+        return bool(self.denials or english.NEGATIVE.intersection(self.terms.values()))
+
+    @property
+    def is_intention(self) -> bool:
+        return not english.INTENDING.isdisjoint(re.findall(r"\b[a-z]+", self.text))
 
 
 @lru_cache(maxsize=1 << 15)
@@ -219,7 +234,11 @@ def _read_clause(text: str, speaker: str | None, earlier: str | None) -> Claim:
     if not text.isascii() and _CJK_NEGATION.search(text):
         denials.append({*content, *names})
     owner = _owner(text, tokens, names, speaker, earlier)
-    return Claim(text, owner, names, values, content, tuple(frozenset(d) for d in denials if d))
+    kin = _KIN.search(text)
+    relative = frozenset(map(stem, filter(None, kin.groups()))) if kin else frozenset()
+    return Claim(
+        text, owner, names, values, content, tuple(frozenset(d) for d in denials if d), relative
+    )
 
 
 def _owner(
@@ -274,47 +293,72 @@ def unsupported(text: str, evidence_texts: Iterable[str]) -> list[str]:
 
     Give each piece of evidence as `Speaker: words`, and add any dates that the text may use.
     """
-    evidence_texts = list(evidence_texts)
-    evidence = [claim for piece in evidence_texts for claim in read_claims(piece)]
-    known = set[str]().union(*(claim.words for claim in evidence))
-    known.update("1" for word in ("one", "first", "once") if word in known)
-    known.update("2" for word in ("second", "both", "coupl", "pair") if word in known)
-    written = unicodedata.normalize("NFKC", " ".join(evidence_texts)).casefold()
+    evidence = Evidence(evidence_texts)
     lacking: list[str] = []
     for claim in read_claims(text):
-        lacking += (said for key, said in claim.values.items() if key not in known)
-        lacking += (
-            name
-            for key, name in claim.names.items()
-            if key not in known
-            and not re.search(rf"(?<![a-z]){re.escape(name.casefold())}(?![a-z])", written)
-        )
-        if fault := _fault(claim, evidence, known):
+        lacking += evidence.lacks(claim)
+        if fault := evidence.fault(claim):
             lacking.append(f'"{claim.text}" ({fault})')
     return list(dict.fromkeys(lacking))
 
 
-def _fault(claim: Claim, evidence: Sequence[Claim], known: set[str]) -> str | None:
-    substance = claim.substance
-    specifics = {*substance, *claim.values, *claim.names} - {claim.owner}
-    if substance and 3 * len(specifics & known) < len(specifics):
-        return "not in the evidence"
-    scored = [(overlap(claim, other), other) for other in evidence if not other.text.endswith("?")]
-    best = max((score for score, _ in scored), default=0.0)
-    closest = [other for score, other in scored if best >= 0.5 and score >= 0.75 * best]
-    if closest and all(flips(claim, other) for other in closest):
-        return "its negation is flipped"
-    if (
-        claim.owner
-        and closest
-        and all(
-            other.owner not in (None, "user", claim.owner) and claim.owner not in other.words
-            for other in closest
+class Evidence:
+    """Texts that claims are checked against."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        texts = list(texts)
+        self._claims = [claim for text in texts for claim in read_claims(text)]
+        self._written = unicodedata.normalize("NFKC", " ".join(texts)).casefold()
+        known = self._known = set[str]().union(*(claim.words for claim in self._claims))
+        for number, words in (("1", "one first"), ("2", "second both couple pair")):
+            if not known.isdisjoint(map(stem, words.split())):
+                known.add(number)
+
+    def lacks(self, claim: Claim) -> list[str]:
+        """The names, numbers and dates of a claim that appear nowhere in the evidence."""
+        values = [said for key, said in claim.values.items() if key not in self._known]
+        return values + [
+            name
+            for key, name in claim.names.items()
+            if key not in self._known
+            and not re.search(rf"(?<![a-z]){re.escape(name.casefold())}(?![a-z])", self._written)
+        ]
+
+    def fault(self, claim: Claim) -> str | None:
+        """Why the claim as a whole is not borne out by the clauses that are closest to it."""
+        specifics = {*claim.substance, *claim.values, *claim.names} - {claim.owner}
+        if claim.substance and 3 * len(specifics & self._known) < len(specifics):
+            return "not in the evidence"
+        scored = [(overlap(claim, c), c) for c in self._claims if not c.text.endswith("?")]
+        best = max((score for score, _ in scored), default=0.0)
+        if best < 0.5:
+            return None
+        closest = [other for score, other in scored if score >= 0.75 * best]
+        if all(flips(claim, other) for other in closest):
+            return "its negation is flipped"
+        if claim.owner and all(self._of_another(claim, other) for other in closest):
+            return "it is about someone else"
+        reported = claim.is_intention or re.search("suggest|recommend|advi[cs]|told", claim.text)
+        if claim.owner and not reported and all(_SUGGESTION.search(c.text) for c in closest):
+            return "it was only suggested"
+        return None
+
+    def _of_another(self, claim: Claim, other: Claim) -> bool:
+        if other.relative and other.relative.isdisjoint(claim.words):
+            return claim.owner not in other.words - {other.owner} and not (
+                _mentions_speaker(other) and claim.owner == other.owner
+            )
+        if claim.relative and claim.relative.isdisjoint(self._known):
+            return True
+        return (
+            other.owner not in (None, "user", claim.owner)
+            and claim.owner not in other.words
+            and any(known.owner == claim.owner for known in self._claims)
         )
-        and any(other.owner == claim.owner for other in evidence)
-    ):
-        return "it is about someone else"
-    return None
+
+
+def _mentions_speaker(claim: Claim) -> bool:
+    return bool(re.search(r"\b(?:I|me|we|us|her|him|they|them)\b", claim.text))
 
 
 def states(text: str, fact: str) -> bool:

@@ -39,7 +39,9 @@ IRREGULAR_PAST = _pairs(
 IRREGULAR = IRREGULAR_PAST | _pairs(
     """begun:begin broken:break chosen:choose done:do drawn:draw driven:drive eaten:eat flown:fly
     given:give goes:go gone:go gotten:get grown:grow known:know seen:see spoken:speak taken:take
-    written:write children:child kids:child kid:child people:person allergic:allergy"""
+    written:write children:child kids:child kid:child mom:mother mum:mother dad:father grandma:grandmother
+    grandpa:grandfather buddy:friend
+    people:person allergic:allergy"""
 )
 
 NEGATORS = _words("not no never none nobody nothing neither nor cannot without unable")
@@ -53,6 +55,19 @@ HEDGES = _words(
     """almost consider considering considers could former formerly hope hopes hoping if maybe
     might once perhaps plan planning plans possibly previously probably rarely seldom should
     sometimes unless until used want wanted wants was were will wish wishes would"""
+)
+# Words that mark a plan, a wish or a possibility.
+INTENDING = _words(
+    """aim aims aiming anticipates aspires considering considers contemplating could dream dreams
+    eager forward future goal going hope hopes hoping intend intends intending intention looking may
+    maybe means might plan planned planning plans scheduled set should soon thinking upcoming want
+    wanted wanting wants will wish wishes would"""
+)
+KIN = _words(
+    """aunt baby boss boyfriend brother buddy cat child children client colleague cousin coworker
+    dad daughter doctor dog father friend friends girlfriend grandfather grandma grandmother grandpa
+    husband kid kids manager mom mother mum neighbor neighbour nephew niece parents partner roommate
+    sister son teacher uncle wife"""
 )
 AUXILIARIES = _words(
     "am are can could did do does had has have is may might must shall should was were will would"

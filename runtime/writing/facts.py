@@ -14,12 +14,11 @@ from dreamfold.projections.dates import ground
 from dreamfold.projections.items import Draft, Item
 from dreamfold.writing import english
 from dreamfold.writing.claims import read_claims, sentences, stem
-from dreamfold.writing.restating import in_third_person, is_past, with_dates
+from dreamfold.writing.restating import in_third_person, is_past, title_of, with_dates
 
 _LONGEST = 400
 # A line that comes this often in one window, apart from its numbers, is a machine's.
 _ROUTINE = 3
-_NAME_WORDS = 6
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -214,7 +213,7 @@ def _entry(item: Item, statement: str) -> Entry:
     names = (name for claim in read_claims(statement) for name in claim.names.values())
     return Entry(
         kind="semantic",
-        name=" ".join(text.split(" ")[:_NAME_WORDS]).rstrip(".,"),
+        name=title_of(text),
         summary=text,
         speaker=item.speaker,
         participants=(item.speaker,) if item.speaker else (),

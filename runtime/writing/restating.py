@@ -14,6 +14,7 @@ _PRONOUN = re.compile(
 _VERB = re.compile(
     r"((?: (?:\w+ly|also|always|even|just|never|now|often|sometimes|still))*) ([\w']+)"
 )
+_TITLE_WORDS, _TITLE_CHARS = 6, 60
 _SHORT = {"m": " am", "ve": " have", "d": " would", "ll": " will", "re": " are"}
 _LATER = {
     "my": "their",
@@ -74,6 +75,11 @@ def in_third_person(sentence: str, who: str) -> str:
             done += f"{who}'s" if _LATER[word].startswith("their") else who
         named = True
     return done + sentence
+
+
+def title_of(summary: str) -> str:
+    """An entry's first words. As its name they add nothing to its text."""
+    return " ".join(summary[:_TITLE_CHARS].split(" ")[:_TITLE_WORDS]).rstrip(".,")
 
 
 def day_in_words(moment: datetime) -> str:

@@ -1,0 +1,166 @@
+"""Choosing the memories that a dream works on, and looking things up for it."""
+
+from collections.abc import Iterable, Sequence
+
+import anyio.to_thread
+import numpy as np
+from numpy.typing import NDArray
+
+from dreamfold.core.open_bank import OpenBank
+from dreamfold.core.pacing import slices
+from dreamfold.dreaming.backlog import Backlog
+from dreamfold.dreaming.rewrite import Region, Served
+from dreamfold.dreaming.rollout import PREVIEW
+from dreamfold.events.types import Recalled
+from dreamfold.projections.items import KINDS, Item
+from dreamfold.projections.lineage import source_episodes
+from dreamfold.projections.state import Status
+from dreamfold.projections.text import count_tokens, query_terms, terms
+
+# The most new memories in one dream of the rules, and the most that a model's region is cut from.
+_MOST_FOR_RULES = 5_000
+_MOST_TO_CHOOSE_FROM = 500
+_LOOK_ALIKES = 8
+# The share of the shorter one's terms that two look-alikes have in common.
+_ALIKE = 0.5
+_MOST_RECALLS = 50
+_LINE_TOKENS = 12
+_SEARCHES_IN_A_SLICE = 4
+
+
+class BankLibrary:
+    """One bank as a dream reads it."""
+
+    def __init__(self, bank: OpenBank) -> None:
+        self.view, self.state = bank.view, bank.state
+        self._index = bank.index
+        models = bank.services.models
+        self._space = models.space if models.encoder else None
+
+    async def search(self, query: str, k: int) -> list[Item]:
+        await self._index.catch_up(self._space)
+        return await self.view.items(self._best(query, k, self._mask(self.state.active_memories())))
+
+    async def trace(self, memory: Item) -> list[Item]:
+        state = self.state
+        return await self.view.items(
+            position
+            for position in source_episodes(state, [memory.position])
+            if state.status(position) is Status.ACTIVE and position not in state.facts.corrected_by
+        )
+
+    async def look_alikes(self, memories: Sequence[Item], among: Sequence[int]) -> list[Item]:
+        """Those of `among` that say much the same as one of the memories."""
+        if not among:
+            return []
+        await self._index.catch_up(self._space)
+        mask, found = self._mask(among), dict[int, Item]()
+        async for some in slices(memories, _SEARCHES_IN_A_SLICE):
+            for memory in some:
+                hits = await self.view.items(self._best(memory.text, _LOOK_ALIKES, mask))
+                own = _terms(memory)
+                found.update((h.position, h) for h in hits if _likeness(own, _terms(h)) >= _ALIKE)
+        return list(found.values())
+
+    async def region(self, memories: Iterable[Item]) -> Region:
+        """These memories in order, with the latest recalls that returned them."""
+        ordered = tuple(sorted(memories, key=lambda memory: memory.position))
+        recalled_by = self.state.facts.recalled_by
+        latest = sorted({recalled_by.get(memory.position, 0) for memory in ordered} - {0})
+        recalls = (
+            Served(query.text, event.shown)
+            for _, event, query in await self.view.fetch(latest[-_MOST_RECALLS:])
+            if isinstance(event, Recalled) and query
+        )
+        return Region(ordered, tuple(recalls))
+
+    def _mask(self, positions: Sequence[int]) -> NDArray[np.bool_]:
+        return np.isin(self.state.rows["position"], positions)
+
+    def _best(self, text: str, k: int, mask: NDArray[np.bool_]) -> list[int]:
+        rows, _ = self._index.lexical.query(query_terms(text[:PREVIEW])).top(k, mask)
+        positions: list[int] = self.state.rows["position"][rows].tolist()
+        return positions
+
+
+def _terms(memory: Item) -> set[str]:
+    return set(terms(memory.text[:PREVIEW]))
+
+
+def _likeness(first: set[str], second: set[str]) -> float:
+    return len(first & second) / max(1, min(len(first), len(second)))
+
+
+async def region_for_rules(library: BankLibrary, backlog: Backlog, new: Sequence[int]) -> Region:
+    """All that is new, the older facts that resemble it, and every procedure if one is new."""
+    memories = await library.view.items(new[:_MOST_FOR_RULES])
+    taken, state = set(new), library.state
+    older = np.array([position for position in backlog.eligible if position not in taken], np.int64)
+    rows = state.rows["position"].searchsorted(older)
+    procedural = state.rows["kind"][rows] == KINDS.index("procedural")
+    facts = [memory for memory in memories if memory.kind == "semantic"]
+    others = await library.look_alikes(facts, older[~procedural].tolist())
+    if len(facts) < len(memories):
+        others += await library.view.items(older[procedural].tolist()[-_MOST_FOR_RULES:])
+    return await library.region(memories + others)
+
+
+async def region_for_model(
+    library: BankLibrary,
+    backlog: Backlog,
+    new: Sequence[int],
+    *,
+    sessions: int,
+    tokens: int,
+    entries: int,
+) -> Region:
+    """As much of the working set as fits, on the subject of the memory that has waited longest.
+
+    The working set is what is new, what the last `sessions` gave, and what was recalled since.
+    Some room is left for look-alikes from anywhere in the bank.
+    """
+    taken = set(new)
+    working = [p for p in _recent(library, backlog, sessions) if p not in taken]
+    fresh = await library.view.items(new[:_MOST_TO_CHOOSE_FROM])
+    recent = await library.view.items(working[-_MOST_TO_CHOOSE_FROM:])
+    ranked = await anyio.to_thread.run_sync(_by_subject, fresh[0], fresh[1:])
+    core = _fill([fresh[0]], ranked, 2 * tokens // 3, max(2, 2 * entries // 3))
+    inside = {memory.position for memory in core}
+    alike = await library.look_alikes(core, [p for p in backlog.eligible if p not in inside])
+    rest = await anyio.to_thread.run_sync(_by_subject, fresh[0], recent)
+    return await library.region(_fill(core, [*alike, *ranked, *rest], tokens, entries))
+
+
+def _recent(library: BankLibrary, backlog: Backlog, sessions: int) -> list[int]:
+    facts = library.state.facts
+    latest = facts.sessions[-sessions:]
+    # A bank of remembered entries has no sessions, and there the last dream sets the time.
+    since = latest[0].position if latest else max(backlog.last_dream.values(), default=0)
+    return [
+        position
+        for position in backlog.eligible
+        if not backlog.failures[position]
+        and max(facts.memories[position].session, facts.recalled_by.get(position, 0))
+        >= max(since, 1)
+    ]
+
+
+def _by_subject(seed: Item, memories: Sequence[Item]) -> list[Item]:
+    subject = _terms(seed)
+    return sorted(memories, key=lambda m: (m.kind != seed.kind, -_likeness(subject, _terms(m))))
+
+
+def _fill(start: Sequence[Item], more: Sequence[Item], tokens: int, entries: int) -> list[Item]:
+    chosen = {memory.position: memory for memory in start}
+    room = tokens - sum(map(_listed_size, start))
+    for memory in more:
+        if len(chosen) >= entries or room < 2 * _LINE_TOKENS:
+            break
+        if memory.position not in chosen and (size := _listed_size(memory)) <= room:
+            chosen[memory.position] = memory
+            room -= size
+    return list(chosen.values())
+
+
+def _listed_size(memory: Item) -> int:
+    return count_tokens(memory.text[:PREVIEW]) + _LINE_TOKENS
