@@ -18,7 +18,14 @@ from dreamfold.observing.inputs import (
     clean_metadata,
     clean_text,
 )
-from dreamfold.observing.parts import Fields, Part, as_fields, split_message, without_base64
+from dreamfold.observing.parts import (
+    Fields,
+    Part,
+    as_fields,
+    is_empty_reply,
+    split_message,
+    without_base64,
+)
 
 # The OpenAI Agents SDK gives this one id to every item from a Chat Completions model.
 _NO_ID = (None, "", "__fake_id__")
@@ -94,8 +101,7 @@ class _Reader:
             )
         parts = list(split_message(message))
         if not parts:
-            # Models do return nothing at times, and that must not cost the rest of a transcript.
-            if self.alone or message.get("role") != "assistant":
+            if self.alone or not is_empty_reply(message):
                 raise InputError("its content is empty. Give some text.")
             self.ignored += 1
         self._add(message, self._said(parts))

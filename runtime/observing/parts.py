@@ -24,9 +24,10 @@ _ROLES: dict[str, Role] = {
 # Instructions, a model's private thoughts and a provider's bookkeeping: nobody said these.
 _UNSAID = frozenset(
     {"system", "developer", "reasoning", "thinking", "redacted_thinking", "compaction"}
-    | {"item_reference", "mcp_list_tools", "mcp_approval_request", "mcp_approval_response"}
+    | {"compaction_trigger", "mcp_approval_response", "tool_search_output"}
 )
-_ARGUMENTS = ("arguments", "input", "args", "action", "operation", "queries", "code")
+_ARGUMENTS = ("arguments", "input", "args", "action", "actions", "operation", "queries", "code")
+_OUTPUTS = ("content", "output", "result")
 _MAX_NESTING = 8
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})[\w;=-]{0,80};base64,[\w+/=-]*", re.A)
 _BLOB_CHARS = 1_000
@@ -67,11 +68,20 @@ def split_message(message: Fields) -> Iterator[Part | None]:
         yield None
     elif tool_parts := _tool_parts(kind, message):
         yield from tool_parts
+    elif kind and message.get("id") and not any(map(message.get, ("role", "content", "text"))):
+        # Providers keep adding items for their own bookkeeping.
+        yield None
     else:
         problem = f"the role or type {kind[:32]!r} is unknown" if kind else "it has no role"
         raise InputError(
             f"{problem}. Use user, assistant, tool or system, and `name` for who spoke."
         )
+
+
+def is_empty_reply(message: Fields) -> bool:
+    """Models do return nothing at times, which must not cost the rest of a transcript."""
+    role = _ROLES.get(str(message.get("role")).lower())
+    return role == "assistant" and not list(split_message(message))
 
 
 def without_base64(text: str) -> str:
@@ -114,11 +124,13 @@ def _split_content(role: Role, message: Fields) -> Iterator[Part | None]:
 
 def _tool_parts(kind: str, item: Fields) -> list[Part]:
     """Anthropic's tool blocks and Responses' tool items, the providers' own tools included."""
-    if kind.endswith(("tool_result", "_call_output")):
+    if kind.endswith(("tool_result", "_call_output", "program_output")):
         return [_result(item)]
-    if not kind.endswith(("tool_use", "_call")):
+    if not kind.endswith(("tool_use", "_call", "program")):
         return []
-    built_in = None if kind in ("function_call", "tool_call") else kind.rpartition("_call")[0]
+    built_in = (
+        None if kind in ("function_call", "tool_call", "tool_use") else kind.removesuffix("_call")
+    )
     call = _call(item, built_in)
     # A tool that the provider ran carries its outcome in the same item.
     outcome = item.get("error") or item.get("output") or item.get("outputs") or item.get("results")
@@ -139,7 +151,8 @@ def _call(item: Fields, built_in: str | None = None) -> Part:
 
 
 def _result(item: Fields) -> Part:
-    text = _output_text(item["output"] if "output" in item else item.get("content"), 0)
+    output = next((item[key] for key in _OUTPUTS if item.get(key) is not None), None)
+    text = _output_text(output, 0)
     return Part(
         "tool_result",
         text if text.strip() else "[no output]",

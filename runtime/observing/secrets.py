@@ -16,7 +16,8 @@ _ASSIGNED = r"""\\?["']?[ \t]{0,8}[:=][ \t]{0,8}\\?["']?"""
 _PEM = r"[A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
 _LONG_WORD = re.compile(r"[\w+/-]{16}", re.ASCII)
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{16}")
-_PLACEHOLDER = re.compile(r"[$%{*.].*|x+|pass(word)?|pwd?|secret|(your|my)_?pass(word)?", re.I)
+# A placeholder, or a port followed by a query that holds an email address.
+_NO_PASSWORD = re.compile(r"[$%{*.].*|x+|(your|my)?_?pass(word)?|pwd?|secret|\d+[?#].*", re.I)
 
 
 def _has_digit(token: str) -> bool:
@@ -75,9 +76,9 @@ _SHAPES = (
     _Shape(
         "url_password",
         ("://",),
-        r"""[^\s/@"'<>\\\[,]{1,200}+(?=@[\w\[])""",
+        r"""[^\s/"'<>\\\[,]{1,200}(?=@[\w\[])""",
         before=r"""://[^\s:/@"'<>\\\[,]{0,200}+:""",
-        confirm=lambda password: not _PLACEHOLDER.fullmatch(password),
+        confirm=lambda password: not _NO_PASSWORD.fullmatch(password),
     ),
     _Shape(
         "authorization",
