@@ -13,7 +13,7 @@ from dreamfold.projections.dates.grammar import Grammar, Phrase, Reading, Token
 def _masked(char: str) -> str:
     if char.isascii() and char.isalpha():
         return char.lower()
-    return " " if char in "0123456789 ,.-/:'~+" else "\n"
+    return " " if char in "0123456789 ,.-/:'~+()" else "\n"
 
 
 # Leaves words in lower case, a space for all else that a date may hold, and a newline for the rest.

@@ -19,15 +19,13 @@ _MONTHS = _numbered(
 )
 _WEEKDAYS = _numbered("monday, tuesday, wednesday, thursday, friday, saturday, sunday", 0)
 _SHORT_WEEKDAYS = _numbered("mon, tue tues, wed weds, thu thur thurs, fri, sat, sun", 0)
-_UNITS: dict[str, Granularity] = {
-    "hour hours hr hrs": "hour",
-    "day days": "day",
-    "week weeks wk wks workweek": "week",
-    "month months mo mos": "month",
-    "quarter quarters": "quarter",
-    "year years yr yrs": "year",
-    "decade decades": "decade",
+_ONE = {unit: unit for unit in ("hour", "day", "week", "month", "quarter", "year", "decade")} | {
+    "hr": "hour",
+    "wk workweek": "week",
+    "mo": "month",
+    "yr": "year",
 }
+_MANY = {f"{word}s": unit for words, unit in _ONE.items() for word in words.split()}
 _CHRISTMAS, _NEW_YEAR = m.month_day(12, 25), m.month_day(1, 1)
 
 # Every phrase holds one of these words, or a year or a date in figures.
@@ -35,7 +33,8 @@ KEYWORDS = lexicon(
     {
         "MONTH": _MONTHS,
         "WEEKDAY": _WEEKDAYS | _SHORT_WEEKDAYS,
-        "UNIT": _UNITS,
+        "UNIT": _ONE,
+        "UNITS": _MANY,
         "FORTNIGHT": {"fortnight": m.length(2, "week")},
         "WEEKEND": {"weekend wknd": m.WEEKEND},
         "weekends": {"weekends": None},
@@ -123,6 +122,14 @@ def _stepped(step: int, unit: Granularity) -> When | None:
     return None if m.finer(unit, "week") else m.relative(step, unit)
 
 
+def _month_of(month: int, year: int) -> When | None:
+    return m.within(m.months(month), m.years(year))
+
+
+def _some(sign: int, unit: Granularity) -> When:
+    return m.rolling(m.length(2, unit, 4), sign)
+
+
 def _past(unit: Granularity) -> When:
     return m.rolling(m.length(1, unit), -1)
 
@@ -161,19 +168,22 @@ RULES: list[Rule] = [
     ("COUNT", "TENS", same),
     ("COUNT", "TENS -? COUNT", lambda tens, ones: tens + ones if ones < 10 else None),
     ("NTH", "TENS -? NTH", lambda tens, ones: tens + ones if ones < 10 else None),
-    ("LENGTH", "COUNT UNIT", m.length),
+    ("LENGTH", "COUNT UNIT|UNITS", m.length),
     ("LENGTH", "a|an UNIT", lambda unit: m.length(1, unit)),
     ("LENGTH", "a? FORTNIGHT", same),
-    ("LENGTH", "a? SOME of? UNIT", lambda some, unit: m.length(some[0], unit, some[1])),
-    ("LENGTH", "COUNT or|to|- COUNT UNIT", lambda few, most, unit: m.length(few, unit, most)),
+    ("LENGTH", "a? SOME of? UNITS", lambda some, unit: m.length(some[0], unit, some[1])),
+    ("LENGTH", "COUNT or|to|- COUNT UNITS", m.either),
     ("LENGTH", "a UNIT or two|so", lambda unit: m.length(1, unit, 2)),
     ("LENGTH", "half a year", lambda: m.length(6, "month")),
     ("LENGTH", "a UNIT and a half", lambda unit: _and_a_half(1, unit)),
-    ("LENGTH", "COUNT and a half UNIT", _and_a_half),
+    ("LENGTH", "COUNT and a half UNITS", _and_a_half),
     ("LENGTH", "LENGTH and|,? LENGTH", m.added),
+    ("YEAR", "nineteen COUNT", lambda count: 1900 + count if 20 <= count < 100 else None),
+    ("YEAR", "twenty COUNT", lambda count: 2000 + count if 10 <= count < 100 else None),
+    ("YEAR", "two thousand and? COUNT", lambda count: 2000 + count if count < 100 else None),
     # Calendar dates
     ("TIME", "MONTH .|-|/? DAY", m.month_day),
-    ("TIME", "MONTH the? NTH", m.month_day),
+    ("TIME", "MONTH .? the? NTH", m.month_day),
     ("TIME", "the? DAY of|-|/? MONTH", lambda day, month: m.month_day(month, day)),
     ("TIME", "the? NTH of MONTH", lambda day, month: m.month_day(month, day)),
     ("TIME", "DAY . MONTH .? YEAR", lambda day, month, year: m.date(year, month, day)),
@@ -184,16 +194,18 @@ RULES: list[Rule] = [
     ("TIME", "YEAR", lambda year: weak(m.years(year))),
     ("TIME", "the? year YEAR", m.years),
     ("TIME", "the month of MONTH", m.months),
-    ("TIME", "MONTH . YEAR", lambda month, year: m.within(m.months(month), m.years(year))),
+    ("TIME", "MONTH .|, YEAR", _month_of),
+    ("TIME", "MONTH of YY", _month_of),
     ("TIME", "the DECADE", lambda year: weak(m.years(year, "decade"))),
+    ("TIME", "the PART -? DECADE", lambda which, year: m.part(which, m.years(year, "decade"))),
     ("TIME", "the? FULL_DECADE", lambda year: m.years(year, "decade")),
     ("TIME", "the? SEASON|WEEKEND|QUARTER", weak),
-    ("TIME", "the? NTH quarter", lambda n: weak(m.months(3 * n - 2, "quarter")) if n < 5 else None),
     ("TIME", "HALF of|-? YEAR", lambda n, year: _half(n, m.years(year))),
     ("TIME", "YEAR -? HALF", lambda year, n: _half(n, m.years(year))),
     ("TIME", "week COUNT of|, TIME", lambda n, year: m.within(m.iso_week(n), year)),
     ("TIME", "FEAST", weak),
     ("TIME", "FEAST day|sunday", same),
+    ("TIME", "easter monday", lambda: m.beside(m.length(1, "day"), 1, m.EASTER)),
     ("TIME", "christmas|xmas eve", lambda: m.month_day(12, 24)),
     ("TIME", "new year|years 's? day", lambda: _NEW_YEAR),
     ("TIME", "new year|years 's? eve", lambda: m.month_day(12, 31)),
@@ -203,6 +215,8 @@ RULES: list[Rule] = [
     ("TIME", "TIME -|/? TIME", _outer_first),
     ("TIME", "TIME on|in TIME", lambda outer, inner: m.within(inner, outer)),
     ("TIME", "WEEKDAY ,|.? TIME", m.on_weekday),
+    ("TIME", "TIME ( WEEKDAY )", lambda day, name: m.on_weekday(name, day)),
+    ("TIME", "WEEKDAY the NTH", lambda name, day: m.on_weekday(name, m.day_of_month(day))),
     ("TIME", "WEEKDAY ORDINAL", lambda name, day: m.on_weekday(name, m.day_of_month(day))),
     ("TIME", "TIME HOURS", m.hours),
     ("TIME", "the HOURS of TIME", lambda span, day: m.hours(day, span)),
@@ -212,6 +226,7 @@ RULES: list[Rule] = [
     ("TIME", "PART in TIME|PRESENT", m.part),
     ("TIME", "the? NTH|FINAL half of TIME|PRESENT", _half),
     ("TIME", "the? NTH|FINAL UNIT of|in TIME|PRESENT", m.nth),
+    ("TIME", "the? NTH quarter TIME", lambda n, year: m.nth(n, "quarter", year)),
     ("TIME", "the? NTH|FINAL LENGTH of TIME|PRESENT", _run_of),
     ("TIME", "the? NTH|FINAL WEEKDAY of|in TIME|PRESENT", m.nth_weekday),
     ("TIME", "the? NTH|FINAL weekend of|in TIME", lambda n, of: m.nth_weekday(n, 5, of, days=2)),
@@ -244,6 +259,15 @@ RULES: list[Rule] = [
     ("TIME", "the|these? WAY LENGTH", lambda sign, length: m.rolling(length, sign)),
     ("TIME", "the|this? past UNIT", _past),
     ("TIME", "the last UNIT", lambda unit: None if unit == "day" else _past(unit)),
+    (
+        "TIME",
+        "the next UNIT",
+        lambda unit: None if unit == "day" else m.rolling(m.length(1, unit), 1),
+    ),
+    ("TIME", "the|these? WAY UNITS", _some),
+    ("TIME", "recent UNITS", lambda unit: _some(-1, unit)),
+    ("TIME", "less than LENGTH ago", lambda length: m.rolling(length, -1)),
+    ("WHOLE", "more than LENGTH ago", lambda length: m.beyond(length, -1)),
     ("TIME", "LENGTH ago|back", lambda length: m.away(length, -1)),
     ("TIME", "COUNT weekends ago", _weekends_ago),
     ("TIME", "LENGTH from now", lambda length: m.away(length, 1)),
@@ -268,12 +292,16 @@ RULES: list[Rule] = [
         "the night before TIME",
         lambda day: m.hours(m.away(m.length(1, "day"), -1, day), m.NIGHT),
     ),
-    ("TIME", "the? TIME SIDE TIME", m.nearest),
+    ("TIME", "the|last? TIME SIDE TIME", m.nearest),
+    ("TIME", "less than LENGTH SIDE TIME", m.beside),
+    ("TIME", "within LENGTH from|of|after TIME", m.starting),
+    ("TIME", "for LENGTH ,? from TIME", m.starting),
+    ("WHOLE", "more than LENGTH SIDE TIME", m.beyond),
     # Ranges
     ("TIME", "from? TIME thru TIME|NOW", _spanning),
     ("TIME", "between TIME|NOW and|thru TIME|NOW", m.between),
-    ("TIME", "from NOW thru TIME", m.between),
-    ("NOW", "now", lambda: m.TODAY),
+    ("TIME", "from? NOW thru TIME", m.between),
+    ("NOW", "now|date", lambda: m.TODAY),
     ("DAYS", "DAY|NTH thru the? DAY|NTH", lambda *days: days),
     ("DAYS", "from|between the? DAY|NTH thru|and the? DAY|NTH", lambda *days: days),
     ("TIME", "DAYS of|in? TIME", lambda days, month: m.days(days[0], days[1], month)),
@@ -283,7 +311,13 @@ RULES: list[Rule] = [
         lambda month, days: m.days(days[0], days[1], m.months(month)),
     ),
     ("TIME", "between MONTH DAY and DAY", lambda month, a, b: m.days(a, b, m.months(month))),
+    # No one time
+    ("WHOLE", "every|each|any|per other? TIME", m.unknown),
+    ("WHOLE", "TIME mornings|afternoons|evenings|nights", m.unknown),
+    ("WHOLE", "fiscal|school|academic|financial|tax TIME", m.unknown),
+    ("WHOLE", "the? NTH WEEKDAY", m.unknown),
     # Open ends
+    ("WHOLE", "before the? end of TIME|PRESENT", lambda time: m.bounded("until", time)),
     ("WHOLE", "BOUND TIME", m.bounded),
     ("WHOLE", "prior to TIME", lambda time: m.bounded("before", time)),
     ("WHOLE", "earlier than TIME", lambda time: m.bounded("before", time)),
@@ -296,6 +330,6 @@ RULES: list[Rule] = [
     ("WHOLE", "starting|beginning from|on|in TIME", lambda time: m.bounded("since", time)),
     ("WHOLE", "as of TIME", lambda time: m.bounded("as of", time)),
     ("WHOLE", "from? TIME onward|onwards", lambda time: m.bounded("since", time)),
-    ("WHOLE", "TIME or|and later", lambda time: m.bounded("since", time)),
-    ("WHOLE", "TIME or|and earlier", lambda time: m.bounded("until", time)),
+    ("WHOLE", "TIME or later", lambda time: m.bounded("since", time)),
+    ("WHOLE", "TIME or earlier", lambda time: m.bounded("until", time)),
 ]

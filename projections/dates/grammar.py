@@ -44,7 +44,11 @@ _Edge = tuple[str, Any, int]
 
 
 class Grammar:
-    """Rules in a trie, so that parsing visits only those that fit the tokens at hand."""
+    """Rules in a trie, so that parsing visits only those that fit the tokens at hand.
+
+    Where two rules make one symbol of the same tokens, the one that starts with the token's
+    earlier reading wins.
+    """
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._root = _Node()

@@ -8,7 +8,7 @@ from dreamfold.events.payloads import Interval
 from dreamfold.projections.dates import english, english_context
 from dreamfold.projections.dates.cue import Cue, Prefer
 from dreamfold.projections.dates.grammar import Phrase
-from dreamfold.projections.dates.meanings import OPEN_SIDE, Bound, Tense, resolve
+from dreamfold.projections.dates.meanings import NO_SUCH_DATE, OPEN_SIDE, Bound, Tense, resolve
 from dreamfold.projections.dates.periods import Period
 
 # An open side stops at the start of one of these years, and nothing outside them is a date.
@@ -53,13 +53,12 @@ def ground(text: str, reference: datetime, *, prefer: Prefer = "tense") -> list[
         tense: Tense | None = None
         if when.cycle:
             history = prefer == "past" and not when.current
-            since = when.bound == "since" and plain[start : start + 5].lower() == "since"
-            tense = "past" if history or since else tense_of(plain, phrase)
+            tense = "past" if history else tense_of(plain, phrase)
         # In a statement, "as of May" says when something became so.
         bound = None if when.bound == "as of" and prefer == "tense" else when.bound
         try:
             period = resolve(when, reference, tense)
-        except (ValueError, OverflowError):
+        except NO_SUCH_DATE:
             continue
         if (
             period.start < period.end

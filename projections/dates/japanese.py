@@ -78,11 +78,10 @@ _WORDS = lexicon(
             "夕方": m.EVENING,
             "夜 晩": m.NIGHT,
         },
-        "SIDE": {"前": -1, "後 あと": 1},
+        "SIDE": {"前": -1, "後 あと 先": 1},
         "WAY": {"過去 ここ この 直近": -1, "今後 向こう これから 次": 1},
         "NTH": {"最初": 1, "最後 最終": -1},
         "BOUND": {"以前 まで": "until", "以降 以後 以来 から": "since", "時点 現在": "as of"},
-        "thru": {"から ~ -": None},
         # Longer words that would otherwise be read as a time and a remainder.
         "other": {
             "明日香 今日子 五月雨 三日月 年生 年目 日目 年度 日分 月号 きょうだい きょうみ": None
@@ -108,6 +107,18 @@ def _nth_week(n: int, whole: When) -> When | None:
     )
 
 
+def _days_in(month: int, first: int, final: int) -> When | None:
+    return m.days(first, final, m.months(month))
+
+
+def _either_side(time: When, sign: int) -> When | None:
+    return m.bounded("after" if sign > 0 else "before", time)
+
+
+def _is_date(time: When) -> bool:
+    return time.unit == "day" and time.cycle in (None, "year")
+
+
 def _length(count: int, unit: Granularity) -> Length | None:
     return m.length(count, unit) if 0 < count < 1000 else None
 
@@ -116,16 +127,12 @@ _RULES: list[Rule] = [
     # Numbers and lengths
     ("NTH", "第 N の?", same),
     ("LENGTH", "N UNIT", _length),
-    (
-        "LENGTH",
-        "N ~|-|、 N UNIT",
-        lambda few, most, unit: m.length(few, unit, most) if most == few + 1 else None,
-    ),
+    ("LENGTH", "N ~|-|、 N UNIT", m.either),
     ("LENGTH", "数 UNIT", lambda unit: m.length(2, unit, 6)),
     ("LENGTH", "半年", lambda: m.length(6, "month")),
     ("LENGTH", "ひと月", lambda: m.length(1, "month")),
     ("LENGTH", "N 年 半", lambda count: m.length(count * 12 + 6, "month")),
-    ("LENGTH", "LENGTH と? LENGTH", m.added),
+    ("LENGTH", "LENGTH と|、? LENGTH", m.added),
     ("LENGTH", "LENGTH ほど|くらい|ぐらい", same),
     # Calendar dates
     ("TIME", "N 年", _year),
@@ -140,7 +147,7 @@ _RULES: list[Rule] = [
     ("TIME", "年 末", lambda: m.part("late", m.months(12))),
     # One time inside another
     ("TIME", "TIME の? TIME", lambda outer, inner: m.within(inner, outer)),
-    ("TIME", "TIME の|,? WEEKDAY|BRACKETED", lambda day, name: m.on_weekday(name, day)),
+    ("TIME", "TIME の|,|、? WEEKDAY|BRACKETED", lambda day, name: m.on_weekday(name, day)),
     ("TIME", "TIME の? PART", lambda whole, which: m.part(which, whole)),
     ("TIME", "TIME の? HOURS", m.hours),
     ("TIME", "TIME の? NTH の? 週", lambda whole, n: _nth_week(n, whole)),
@@ -159,29 +166,33 @@ _RULES: list[Rule] = [
     ("TIME", "WAY LENGTH 以内", lambda sign, length: m.rolling(length, sign)),
     # Relative to another time
     ("TIME", "TIME の|から LENGTH SIDE", lambda day, length, sign: m.exactly(length, sign, day)),
-    (
-        "TIME",
-        "TIME から LENGTH 以内?",
-        lambda day, length: m.starting(length, day) if length.unit != "day" else None,
-    ),
+    ("TIME", "TIME から LENGTH 以内|間", lambda day, length: m.starting(length, day)),
+    ("TIME", "TIME から N 日間", lambda day, n: m.starting(m.length(n, "day"), day)),
+    ("TIME", "TIME から N 週間", lambda day, n: m.starting(m.length(n, "week"), day)),
+    ("WHOLE", "LENGTH 以上 SIDE", m.beyond),
+    ("WHOLE", "TIME の|から LENGTH 以上 SIDE", lambda day, far, sign: m.beyond(far, sign, day)),
     ("TIME", "TIME の 前日", lambda day: m.beside(m.length(1, "day"), -1, day)),
     ("TIME", "TIME の 翌日", lambda day: m.beside(m.length(1, "day"), 1, day)),
     ("TIME", "TIME の 前 の UNIT", lambda day, unit: m.beside(m.length(1, unit), -1, day)),
     ("TIME", "TIME の 前 の TIME", lambda day, time: m.nearest(time, -1, day)),
+    # No one time
+    ("WHOLE", "毎年|毎月|毎週|隔週|旧暦|その|翌 の? TIME", m.unknown),
+    ("WHOLE", "NTH の? WEEKDAY", m.unknown),
     # Ranges and open ends
-    ("WHOLE", "TIME thru TIME まで?", m.between),
+    ("TIME", "N 月 N 日 から|~|- N 日 まで?", _days_in),
+    ("WHOLE", "TIME ~|- TIME まで?", m.between),
+    ("WHOLE", "TIME から TIME まで|にかけて|にわたって", m.between),
+    (
+        "WHOLE",
+        "TIME から TIME",
+        lambda first, second: None if second.weak else m.between(first, second),
+    ),
     ("WHOLE", "TIME から|と TIME まで? の 間", m.between),
     ("WHOLE", "TIME BOUND", lambda time, bound: m.bounded(bound, time)),
-    (
-        "WHOLE",
-        "TIME より|の SIDE",
-        lambda time, sign: m.bounded("after" if sign > 0 else "before", time),
-    ),
-    (
-        "WHOLE",
-        "TIME またはその SIDE",
-        lambda time, sign: m.bounded("since" if sign > 0 else "until", time),
-    ),
+    ("WHOLE", "TIME より|の SIDE", _either_side),
+    ("WHOLE", "TIME SIDE", lambda day, sign: _either_side(day, sign) if _is_date(day) else None),
+    ("WHOLE", "TIME または|及び|と その 前", lambda time: m.bounded("until", time)),
+    ("WHOLE", "TIME または|及び|と その 後", lambda time: m.bounded("since", time)),
 ]
 
 _DIGITS = {char: value for value, char in enumerate("〇一二三四五六七八九")}
@@ -245,7 +256,10 @@ _TRIGGER = re.compile(
     "[年月日週曜春夏秋冬朝夜晩旦]|時間|最近|四半期|クリスマス|きょう|きのう|あした|あさって|おとと|ゆうべ"
     "|[0-9][/.-][0-9]"
 )
-_HABITUAL = re.compile("(?:毎[年月週]|隔週|旧暦)の?$|[0-9A-Za-z_./万]$")
+# What is left of a date whose start was not understood is no date.
+_JOINED = re.compile(
+    "(?<=[0-9A-Za-z_./万治正和成])[0-9]|(?<=[0-9元][年月])[0-9一二三四五六七八九十]"
+)
 _PARTICLE = re.compile("に|は|の|も|から|まで|以[降来前]|頃|ごろ")
 _VERB_END = re.compile(
     "(?P<past>(?:[っしいきえけめべれみ見来出寝]た|んだ(?=[。!]|$))(?![いく]))"
@@ -267,17 +281,23 @@ def phrases(text: str) -> list[Phrase]:
 def is_time(text: str, phrase: Phrase) -> bool:
     """Whether the context lets a phrase stand as a time."""
     start, end, when = phrase
-    words, before = text[start:end], text[max(start - 4, 0) : start]
-    if (habit := _HABITUAL.search(before)) and (words[0].isdigit() or not habit[0].isascii()):
+    words, before = text[start:end], text[start - 1 : start]
+    if _JOINED.match(text, start):
         return False
     if words.isascii() and not when.weak:
         return False  # Figures alone are judged with the English, which knows ids and paths.
     if words[-1] == "年" and not when.cycle and text.startswith(("前", "後"), end):
         return False  # 2000年前 is a distance.
+    if (
+        when.bound
+        and words.endswith(("日前", "日後", "日先", "日あと"))
+        and not any(map(str.isnumeric, words))
+    ):
+        return False  # 今日後で is "later today".
     if not when.weak:
         return True
     # 1日に is "per day", 1/2に "in half", and the 春 of 青春 no season.
-    if words in ("1日", "一日", "1/2", "1/3", "2/3", "1/4", "3/4") or "一" <= before[-1:] <= "鿿":
+    if words in ("1日", "一日", "1/2", "1/3", "2/3", "1/4", "3/4") or "一" <= before <= "鿿":
         return False
     return bool(when.bound or _PARTICLE.match(text, end) or _PARTICLE.search(words))
 

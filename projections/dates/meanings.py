@@ -24,9 +24,11 @@ OPEN_SIDE: dict[Bound | None, Side] = {
     "since": "end",
     "after": "end",
 }
+NO_SUCH_DATE = (ValueError, OverflowError, LookupError)
 _SIZES = ("hour", "day", "week", "month", "quarter", "season", "year", "decade")
 # Enough turns to reach a 29 February, or a Friday the 13th.
 _MOST_TURNS = 15
+_SECOND = timedelta(seconds=1)
 
 
 class When(msgspec.Struct, frozen=True):
@@ -44,6 +46,9 @@ class When(msgspec.Struct, frozen=True):
     vague: bool = False
     # Said with "this": the occurrence at hand, even in a question about the past.
     current: bool = False
+    ranged: bool = False
+    # Its words already pick among occurrences ("Friday the 13th"), so nothing else may.
+    pinned: bool = False
     bound: Bound | None = None
 
 
@@ -68,6 +73,11 @@ def length(count: int, unit: Granularity, most: int = 0) -> Length:
     return Length(((count, unit),), max(most - count, 0))
 
 
+def either(few: int, most: int, unit: Granularity) -> Length | None:
+    """Two or three days."""
+    return length(few, unit, most) if 0 < few < most else None
+
+
 def added(first: Length, second: Length) -> Length | None:
     return Length(first.steps + second.steps) if finer(second.unit, first.unit) else None
 
@@ -80,7 +90,7 @@ def finer(unit: Granularity, than: Granularity) -> bool:
 
 
 def resolve(when: When, now: datetime, tense: Tense | None = None) -> Period:
-    """The period meant at `now`. Raises ValueError or OverflowError if there is none."""
+    """The period meant at `now`. Raises one of `NO_SUCH_DATE` if there is none."""
     if when.cycle is None:
         return when.at(now)
     if tense == "future" or (tense is None and when.cycle == "week"):
@@ -88,18 +98,23 @@ def resolve(when: When, now: datetime, tense: Tense | None = None) -> Period:
     past = _seek(when, now, -1, lambda period: period.start <= now)
     if now < past.end or (tense == "past" and not when.current):
         return past
-    if when.current and (here := when.at(now)) and (tense is None or here == past):
-        # A winter starts in one year and is still "this winter" in the next.
-        return here
-    coming = _seek(when, now, 1, lambda period: period.start > now)
-    return past if now - past.end <= coming.start - now else coming
+    if when.current:
+        turn = containing(now, when.cycle)
+        if past.start >= turn.start or (tense == "past" and past.end >= turn.start):
+            return past
+        # "This summer" is this year's, but a winter starts in one year and ends in the next.
+        if tense is None and past.end <= turn.start:
+            return when.at(now)
+    future = _following(when, now)
+    return past if now - past.end <= future.start - now else future
 
 
 def _seek(when: When, now: datetime, step: int, fits: Callable[[Period], bool]) -> Period:
     for period in _occurrences(when, now, step):
         if fits(period):
             return period
-    raise ValueError("no such date")
+    # Not a ValueError, which would make a search around this one try every turn as well.
+    raise LookupError("no such date")
 
 
 def _occurrences(when: When, now: datetime, step: int) -> Iterator[Period]:
@@ -166,12 +181,17 @@ def iso_week(number: int) -> When:
     return When(at, "week", "year")
 
 
+def unknown(*_: object) -> When:
+    """Words that look like a date, but name no one time that we can tell: "every Friday"."""
+
+    def at(now: datetime) -> Period:
+        raise ValueError("no one date")
+
+    return When(at, "day")
+
+
 def weak(when: When) -> When:
     return replace(when, weak=True)
-
-
-def sure(when: When) -> When:
-    return replace(when, weak=False)
 
 
 def derived(when: When, unit: Granularity, change: Callable[[Period], Period]) -> When:
@@ -205,7 +225,7 @@ def this(when: When) -> When | None:
 
 
 def _recurs(when: When) -> bool:
-    return when.cycle in ("week", "year") and not when.current
+    return when.cycle in ("week", "year") and not (when.current or when.ranged or when.pinned)
 
 
 # Parts of a time
@@ -213,10 +233,16 @@ def _recurs(when: When) -> bool:
 
 def within(inner: When, outer: When) -> When | None:
     """The occurrence of `inner` that falls in `outer`: June of next year."""
-    if inner.cycle != outer.unit or inner.current:
+    if inner.cycle != outer.unit or inner.current or inner.pinned:
         return None
-    found = derived(outer, inner.unit, lambda period: inner.at(period.start))
-    return replace(found, vague=inner.vague or outer.vague)
+
+    def pick(period: Period) -> Period:
+        first = inner.at(period.start)
+        # The first week of a month may lie across two calendar weeks.
+        return first if first.end > period.start else inner.at(period.end - _SECOND)
+
+    found = derived(outer, inner.unit, pick)
+    return replace(found, vague=inner.vague or outer.vague, ranged=inner.ranged or outer.ranged)
 
 
 def part(which: Part, whole: When) -> When | None:
@@ -241,7 +267,8 @@ def hours(day: When, span: tuple[int, int]) -> When | None:
     """A part of a day, such as `MORNING`."""
     if day.unit != "day":
         return None
-    return derived(day, "hour", lambda p: Period(*(p.start + timedelta(hours=h) for h in span)))
+    found = derived(day, "hour", lambda p: Period(*(p.start + timedelta(hours=h) for h in span)))
+    return replace(found, weak=day.weak)
 
 
 def on_weekday(number: int, day: When) -> When | None:
@@ -249,10 +276,9 @@ def on_weekday(number: int, day: When) -> When | None:
     if day.unit != "day" or day.cycle == "week":
         return None
 
-    def checked(period: Period) -> Period:
-        return periods.nth_weekday(period, 1, number)
-
-    return derived(day, "day", checked) if day.cycle == "month" else sure(day)
+    if day.cycle != "month":
+        return replace(day, weak=False)
+    return replace(derived(day, "day", lambda p: periods.nth_weekday(p, 1, number)), pinned=True)
 
 
 def so_far(unit: Granularity) -> When:
@@ -314,9 +340,11 @@ def nearest(when: When, sign: int, origin: When) -> When | None:
     """The occurrence just before (-1) or after (1) `origin`: the Friday before 15 July."""
     if not _recurs(when):
         return None
-    if sign < 0:
-        return derived(origin, when.unit, lambda period: _previous(when, period.start))
-    return derived(origin, when.unit, lambda p: _following(when, p.end - timedelta(seconds=1)))
+
+    def pick(period: Period) -> Period:
+        return _previous(when, period.start) if sign < 0 else _following(when, period.end - _SECOND)
+
+    return replace(derived(origin, when.unit, pick), pinned=True)
 
 
 def enclosing(unit: Granularity, day: When) -> When | None:
@@ -334,7 +362,7 @@ THE_OTHER_DAY = away(length(1, "day", most=14), -1)
 
 def between(first: When, second: When) -> When | None:
     """From the start of one time to the end of another; each lends what the other leaves out."""
-    if first.cycle == second.unit or second.cycle == first.unit:
+    if first.ranged or second.ranged or first.cycle == second.unit or second.cycle == first.unit:
         return None
     leads = second.cycle is not None and not (first.cycle and finer(first.cycle, second.cycle))
 
@@ -350,7 +378,7 @@ def between(first: When, second: When) -> When | None:
     else:
         found = When(lambda now: Period(first.at(now).start, second.at(now).end), unit)
     doubtful = first.weak and second.weak and unit != "month"
-    return replace(found, weak=doubtful, vague=first.vague or second.vague)
+    return replace(found, weak=doubtful, ranged=True, vague=first.vague or second.vague)
 
 
 def _ordered(start: datetime, end: datetime, inferred: When) -> Period:
@@ -368,5 +396,10 @@ def days(first: int, final: int, month: When) -> When | None:
     return derived(month, "day", lambda p: Period(opening(p.start).start, closing(p.start).end))
 
 
-def bounded(bound: Bound, when: When) -> When:
-    return replace(when, bound=bound)
+def bounded(bound: Bound, when: When) -> When | None:
+    return None if when.ranged else replace(when, bound=bound)
+
+
+def beyond(distance: Length, sign: int, origin: When = TODAY) -> When | None:
+    """Any time more than `distance` before (-1) or after (1) `origin`."""
+    return bounded("after" if sign > 0 else "before", exactly(distance, sign, origin))
