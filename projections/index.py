@@ -26,7 +26,9 @@ class SearchIndex:
         self._view = view
         self._following = asyncio.Lock()
         self._maintaining = asyncio.Lock()
-        self.close()
+        self._texts = TextProjection(view)
+        self._vectors = VectorProjection(view, None)
+        self._maintained_at = 0
 
     @property
     def size(self) -> int:
@@ -94,9 +96,3 @@ class SearchIndex:
             self._maintained_at = self._view.state.position
             if self._view.saves:
                 await (self._texts if self._texts.needs_saving else self._vectors).save()
-
-    def close(self) -> None:
-        """Let go of all files and memory. Queries under way keep what they need."""
-        self._texts = TextProjection(self._view)
-        self._vectors = VectorProjection(self._view, None)
-        self._maintained_at = 0

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 from zlib import crc32
 
-import anyio.to_thread
 import numpy as np
 
 from dreamfold.projections import anchors
@@ -17,6 +16,7 @@ from dreamfold.projections.lexical import LexicalIndex, encode
 from dreamfold.projections.metadata import DIGEST, encode_metadata
 from dreamfold.projections.postings import Postings, write_postings
 from dreamfold.projections.text import TERMS_VERSION
+from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ _ERASED: Digested = (b"", b""), np.zeros((), anchors.TRAITS).item(), b""
 async def read_snapshot(path: Path | None, read: Callable[[Path], T]) -> T | None:
     """Read in a thread. None if there is no snapshot, or another process has just removed it."""
     try:
-        return path and await anyio.to_thread.run_sync(read, path)
+        return path and await in_thread(read, path)
     except (OSError, ValueError, RuntimeError):
         return None
 
@@ -106,7 +106,7 @@ class TextProjection:
         positions = self._view.state.rows["position"][self.size : self.size + _SLICE_ROWS].tolist()
         items = await self._view.items(positions)
         if sum([len(item.text) for item in items]) > _SLICE_CHARACTERS:
-            found = await anyio.to_thread.run_sync(_digest, items)
+            found = await in_thread(_digest, items)
         else:
             found = _digest(items)
         words, traits, metadata = zip(*[found.get(p, _ERASED) for p in positions], strict=True)

@@ -8,7 +8,6 @@ from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio.to_thread
 import numpy as np
 
 from dreamfold.events.types import Embedded
@@ -16,6 +15,7 @@ from dreamfold.projections.arrays import Scores
 from dreamfold.projections.blocks import Block, GraphBuilder, Int8, open_block
 from dreamfold.projections.dense import Chunks, DenseIndex
 from dreamfold.projections.texts import read_snapshot
+from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 
 # From about this many vectors on, a graph is quicker than a scan.
@@ -156,7 +156,7 @@ class VectorProjection:
         builder = self._builder or GraphBuilder(self.dense.full[stretch.number], self.dense.centre)
         self._builder = builder
         while not builder.done:
-            await anyio.to_thread.run_sync(builder.step)
+            await in_thread(builder.step)
         name = self._name(stretch.after)
         folder = await self._view.save_snapshot(name, lambda path: _write(path, stretch, builder))
         return await read_snapshot(folder, _read)

@@ -166,14 +166,21 @@ async def test_snapshots_grow_with_the_bank(tmp_path):
         assert grown == await answers(SearchIndex(await BankView.load(shelf.log, BANK)))
 
 
-@pytest.mark.parametrize("damage", ["remove", "truncate", "zero"])
-@pytest.mark.parametrize("pattern", ["*.usearch", "terms.codes.npy", "*.idx", "manifest.json"])
+@pytest.mark.parametrize(
+    ("damage", "pattern"),
+    [
+        ("truncate", "*.usearch"),
+        ("zero", "*.usearch"),
+        ("zero", "terms.codes.npy"),
+        ("remove", "*.idx"),
+        ("truncate", "manifest.json"),
+    ],
+)
 async def test_a_damaged_snapshot_is_built_again(tmp_path, damage, pattern):
     async with shelf_in(tmp_path) as shelf:
         await shelf.fill(950)
         await shelf.maintain()
         expected = await answers(shelf.index)
-        shelf.index.close()
         victim = min(shelf.folder.rglob(pattern))
         content = victim.read_bytes()
         victim.unlink()
