@@ -94,7 +94,7 @@ async def test_invented_trimmings_are_cut_from_a_true_memory():
     [
         note("Ana sold the cello."),
         note("Ana sold the cello.", "e9"),
-        note("Ana sold the cello.", "e2"),
+        note("Ana sold the cello.", "e4"),
         note("Wendell owns a vineyard.", "e1"),
         note("Ana sold the cello for 700 euros.", "e1"),
         note("Ana sold the cello on 1 March 2024.", "e1"),
@@ -105,10 +105,20 @@ async def test_invented_trimmings_are_cut_from_a_true_memory():
 )
 async def test_what_its_sources_do_not_bear_out_is_dropped_and_counted(false, caplog):
     true = note("Ana sold the cello to Oren.", "e1")
-    drafts, _ = await write([CELLO, ("user", "ok, cheers", "Ana")], false, true, true)
+    drafts, _ = await write([CELLO, *[("user", "ok, cheers", "Ana")] * 3], false, true, true)
     assert [draft.entry.summary for draft in drafts] == [true["summary"]]
     assert "Dropped 1 of the 3" in caplog.text
     assert "cello" not in caplog.text
+
+
+async def test_the_question_that_an_answer_rests_on_becomes_a_source_too():
+    lines = [
+        ("user", "Nice weather.", "Ana"),
+        ("user", "Have you been to Lisbon?", "Oren"),
+        ("user", "I visited twice, by train.", "Ana"),
+    ]
+    [draft], _ = await write(lines, note("Ana visited Lisbon twice by train.", "e3"))
+    assert (draft.sources, draft.entry.speaker) == ((42, 43), "Ana")
 
 
 async def test_facts_stay_with_the_person_they_are_about():

@@ -6,7 +6,8 @@ kept only if the episodes that it cites bear it out, and its dates come from our
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -17,7 +18,7 @@ from dreamfold.fence import fence, without_fenced
 from dreamfold.models.language import LanguageModel, Message, OnCall
 from dreamfold.projections.dates import Cue, ground
 from dreamfold.projections.items import Draft, Item
-from dreamfold.projections.text import count_tokens
+from dreamfold.projections.text import count_tokens, terms
 from dreamfold.writing.claims import unsupported
 
 logger = logging.getLogger(__name__)
@@ -57,6 +58,7 @@ record. Leave out any of these that the records do not give."""
 _OVERHEAD_TOKENS = count_tokens(_INSTRUCTIONS) + 400
 _SHORTEST_CLIP = 200
 _LABEL_WORDS = 6
+_NEIGHBOURS = ((0,), (-1, 0), (0, 1), (-2, -1, 0))
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -126,18 +128,17 @@ async def write_with_model(
     return list(dict.fromkeys(draft for draft in drafts if draft))
 
 
-def _fit(episodes: Sequence[Item], room: int) -> tuple[dict[str, _Record], str]:
-    """Records by alias, and their lines. The longest lose their middles until all of them fit."""
+def _fit(episodes: Sequence[Item], room: int) -> tuple[list[_Record], str]:
+    """The records and their lines. The longest lose their middles until all of them fit."""
     texts = [(item, text) for item in episodes if (text := without_fenced(item.text))]
     # No token is longer than this many characters, so nothing longer could fit.
     longest = max(8 * room, _SHORTEST_CLIP)
     while True:
-        records = {
-            f"e{number}": _Record(item, _clip(text, longest))
-            for number, (item, text) in enumerate(texts, 1)
-        }
-        before = [None, *records.values()]
-        transcript = "\n".join(map(_Record.shown, records.values(), records, before))
+        records = [_Record(item, _clip(text, longest)) for item, text in texts]
+        transcript = "\n".join(
+            record.shown(f"e{place + 1}", records[place - 1] if place else None)
+            for place, record in enumerate(records)
+        )
         if longest <= _SHORTEST_CLIP or count_tokens(transcript) <= room:
             return records, transcript
         longest = max(longest * 2 // 3, _SHORTEST_CLIP)
@@ -162,16 +163,38 @@ def _prompt(transcript: str, outcome: float | None) -> list[Message]:
     ]
 
 
-def _draft(note: Note, records: dict[str, _Record]) -> Draft | None:
-    """What the records bear out of a note: all of it, its core, or nothing."""
-    aliases = {alias.strip("[] ").lower() for alias in note.sources}
-    cited = [record for alias, record in records.items() if {alias, alias[1:]} & aliases]
+def _draft(note: Note, records: Sequence[_Record]) -> Draft | None:
+    """The note with the fewest sources that bear it out, or None if none do."""
     summary = note.summary.strip()
     steps = tuple(filter(None, map(str.strip, note.steps))) if note.kind == "procedural" else ()
-    # A procedure sums up a whole attempt, where a fact rests on particular words.
-    evidence = _evidence(records.values() if steps else cited)
-    if not cited or not summary or unsupported("\n".join((summary, *steps)), evidence):
-        return None
+    for cited in _citations(note, records):
+        # A procedure sums up a whole attempt, where a fact rests on particular words.
+        evidence = _evidence(records if steps else cited, records)
+        if summary and not unsupported("\n".join((summary, *steps)), evidence):
+            return Draft(
+                _entry(note, steps, cited, evidence),
+                tuple(record.item.position for record in cited),
+            )
+    return None
+
+
+def _citations(note: Note, records: Sequence[_Record]) -> Iterator[list[_Record]]:
+    """The records that a note cites, and then those with their neighbours.
+
+    Models cite an answer without the question that names its subject, or miscount by one.
+    """
+    numbers = (int(match[0]) for alias in note.sources if (match := re.search(r"\d{1,9}", alias)))
+    places = {number - 1 for number in numbers if 1 <= number <= len(records)}
+    for shifts in _NEIGHBOURS if places else ():
+        widened = {place + shift for place in places for shift in shifts}
+        yield [record for place, record in enumerate(records) if place in widened]
+
+
+def _entry(
+    note: Note, steps: tuple[str, ...], cited: Sequence[_Record], evidence: list[str]
+) -> Entry:
+    """A sound note as an entry, without any details or anchors that the evidence lacks."""
+    summary = note.summary.strip()
 
     def borne_out(text: str) -> str:
         return "" if unsupported(text, evidence) else text.strip()
@@ -183,30 +206,33 @@ def _draft(note: Note, records: dict[str, _Record]) -> Draft | None:
         return tuple(name for name in stripped if name and name.casefold() in mentioned)
 
     places = () if ground(note.location, cited[0].item.at) else among_mentioned([note.location])
+    words = set(terms(summary))
+    likeliest = max(
+        cited, key=lambda record: len(words & set(terms(f"{record.who} {record.text}")))
+    )
     speakers = [record.item.speaker for record in cited]
-    entry = Entry(
+    return Entry(
         kind="procedural" if steps else "semantic",
         name=_label(note.name if borne_out(note.name.lower()) else summary),
         summary=summary,
         details="" if note.details.strip() in summary else borne_out(note.details),
         steps=steps,
-        speaker=note.speaker if note.speaker in speakers else speakers[-1],
+        speaker=note.speaker if note.speaker in speakers else likeliest.item.speaker,
         participants=among_mentioned(note.participants),
         location=places[0] if places else None,
         entities=among_mentioned(note.entities),
         topic=_label(note.topic) or None,
         event_time=None if steps else _event_time(note, cited),
     )
-    return Draft(entry, tuple(record.item.position for record in cited))
 
 
-def _evidence(records: Iterable[_Record]) -> list[str]:
-    said, dates = [], []
-    for record in records:
-        said.append(f"{record.who}: {record.text}")
-        # Beside "yesterday", the day on which it was said is the likeliest wrong date.
-        dates += record.dates.values() or [record.day]
-    return [*said, "; ".join(dict.fromkeys(dates))]
+def _evidence(cited: Sequence[_Record], window: Sequence[_Record]) -> list[str]:
+    """What the cited records say, with their dates and the names of everyone present."""
+    named = [dates for record in cited for dates in record.dates.values()]
+    # Beside "yesterday", the day on which it was said is the likeliest wrong date.
+    dates = named or [record.day for record in cited]
+    said = [f"{record.who}: {record.text}" for record in cited]
+    return [*said, *dict.fromkeys([*dates, *(record.who for record in window)])]
 
 
 def _label(text: str) -> str:
