@@ -1,13 +1,18 @@
 """Lining up texts word by word, and sequences of actions step by step."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dreamfold.projections.text import STOP_WORDS
 from dreamfold.writing.notation import SLOT, verb
 
+# The most words that a slot in a task stands for.
+SLOT_WORDS = 6
 # Scripts without spaces, which begin at U+2E80, are taken a character at a time.
 _LETTERS = r"[^\W\u2e80-\uffff]+"
 _WORD = re.compile(rf"\s*(?:{SLOT.pattern}|{_LETTERS}(?:[-./@:]{_LETTERS})*|\S)")
@@ -21,6 +26,12 @@ class Frame(NamedTuple):
 
     def text(self, fillers: Sequence[str]) -> str:
         return "".join(a + b for a, b in zip(self.fixed, [*fillers, ""], strict=True)).strip()
+
+    def joined(self) -> "Frame":
+        """The same with one gap, from the start of the first to the end of the last."""
+        middle = Frame(["", *self.fixed[1:-1], ""], self.gaps)
+        spans = [" ".join(middle.text(row).split()) for row in zip(*self.gaps, strict=True)]
+        return Frame([self.fixed[0], self.fixed[-1]], [spans])
 
 
 def words(text: str) -> list[str]:
@@ -40,11 +51,10 @@ def frame(texts: Sequence[str]) -> Frame:
     shared = words(texts[0])
     places = [list(range(len(shared)))]
     for text in texts[1:]:
-        blocks = SequenceMatcher(None, shared, words(text), autojunk=False).get_matching_blocks()
-        kept = [a + offset for a, _, size in blocks for offset in range(size)]
-        shared = [shared[index] for index in kept]
-        places = [[row[index] for index in kept] for row in places]
-        places.append([b + offset for _, b, size in blocks for offset in range(size)])
+        pairs = _common(shared, words(text))
+        shared = [shared[ours] for ours, _ in pairs]
+        places = [[row[ours] for ours, _ in pairs] for row in places]
+        places.append([theirs for _, theirs in pairs])
     bounds = [[-1, *row, len(tokens)] for row, tokens in zip(places, spelt, strict=True)]
     fixed, gaps = [""], []
     for index in range(len(shared) + 1):
@@ -90,64 +100,74 @@ def abstract(action: str, values: Mapping[str, str]) -> str:
     return action[:start] + re.sub(pattern, slot, action[start:], flags=re.IGNORECASE)
 
 
-def align(sequences: Sequence[Sequence[str]]) -> list[dict[int, int]]:
+class Action(NamedTuple):
+    """An action as it was taken, the same with slots, and the verb of the one after it."""
+
+    text: str
+    pattern: str
+    following: str
+
+
+def align(sequences: Sequence[Sequence[Action]]) -> list[dict[int, int]]:
     """Columns of actions that play the same part: each maps a sequence to its action's index.
 
-    Sequences are added in the order given, so the most typical should come first.
+    Only actions with one verb share a column. The most typical sequence should come first.
     """
-    likeness = cache(_likeness)
-    columns: list[dict[int, int]] = []
-    for row, sequence in enumerate(sequences):
-        held = [[sequences[r][index] for r, index in column.items()] for column in columns]
-        columns = _add(columns, row, _scores(held, sequence, likeness))
-        if not row:
-            columns = [{0: index} for index in range(len(sequence))]
+    wording = cache(lambda text: set(words(text)[1:] or "-"))
+
+    @cache
+    def likeness(first: Action, second: Action) -> float:
+        alike = max(
+            overlap(wording(a), wording(b)) for a, b in zip(first[:2], second[:2], strict=True)
+        )
+        return 0.1 + alike**2 + 0.5 * (first.following == second.following)
+
+    columns = [{0: index} for index in range(len(sequences[0]))]
+    for row, sequence in enumerate(sequences[1:], 1):
+        verbs = [verb(action.text) for action in sequence]
+        scores = []
+        for column in columns:
+            held = [sequences[earlier][index] for earlier, index in column.items()]
+            kind = verb(held[0].text)
+            scores.append(
+                [
+                    sum(likeness(other, action) for other in held) if its == kind else 0.0
+                    for action, its in zip(sequence, verbs, strict=True)
+                ]
+            )
+        merged, column, index = [], 0, 0
+        for ours, theirs in [*_best_pairs(scores), (len(columns), len(sequence))]:
+            merged += [{row: alone} for alone in range(index, theirs)] + columns[column:ours]
+            merged += [{**held, row: theirs} for held in columns[ours : ours + 1]]
+            column, index = ours + 1, theirs + 1
+        columns = merged
     return columns
 
 
-def _likeness(first: str, second: str) -> float:
-    return 0.1 + overlap(words(first)[1:] or "-", words(second)[1:] or "-") ** 2
+def _common(first: Sequence[str], second: Sequence[str]) -> list[tuple[int, int]]:
+    """A longest common subsequence. Small words and marks win ties: they make the frame."""
+    weights = [1.1 if word in STOP_WORDS or not word.isalnum() else 1.0 for word in first]
+    equal = np.array(first, dtype=object)[:, None] == np.array(second, dtype=object)
+    return _best_pairs(equal * np.array(weights)[:, None])
 
 
-def _scores(
-    columns: list[list[str]], sequence: Sequence[str], likeness: Callable[[str, str], float]
-) -> list[list[float]]:
-    """How much each action gains by joining each column. Only those with its verb can be joined."""
-    verbs = [verb(action) for action in sequence]
-    table = []
-    for held in columns:
-        kind = verb(held[0])
-        table.append(
-            [
-                sum(likeness(other, action) for other in held) if kind == its else 0.0
-                for action, its in zip(sequence, verbs, strict=True)
-            ]
-        )
-    return table
-
-
-def _add(
-    columns: list[dict[int, int]], row: int, scores: list[list[float]]
-) -> list[dict[int, int]]:
+def _best_pairs(scores: ArrayLike) -> list[tuple[int, int]]:
     """Needleman-Wunsch with free gaps. Ties go to the later pair: a walk is known by its end."""
-    length = len(scores[0]) if scores else 0
-    best = [[0.0] * (length + 1)]
-    for gains in scores:
-        above, line = best[-1], [0.0]
-        for index, gain in enumerate(gains):
-            line.append(max(above[index] + gain, above[index + 1], line[-1]))
-        best.append(line)
-    merged = []
-    column, index = len(columns), length
-    while column or index:
-        gain = scores[column - 1][index - 1] if column and index else 0.0
-        if gain and best[column][index] <= best[column - 1][index - 1] + gain + 1e-9:
-            column, index = column - 1, index - 1
-            merged.append({**columns[column], row: index})
-        elif column and (not index or best[column][index] == best[column - 1][index]):
-            column -= 1
-            merged.append(columns[column])
+    gains = np.asarray(scores, dtype=float)
+    if not gains.size:
+        return []
+    row, column = gains.shape
+    best = np.zeros((row + 1, column + 1))
+    for above, line, gain in zip(best, best[1:], gains, strict=False):
+        np.maximum.accumulate(np.maximum(above[:-1] + gain, above[1:]), out=line[1:])
+    pairs = []
+    while row and column:
+        gain = gains[row - 1, column - 1]
+        if gain and best[row, column] <= best[row - 1, column - 1] + gain + 1e-9:
+            row, column = row - 1, column - 1
+            pairs.append((row, column))
+        elif best[row, column] == best[row - 1, column]:
+            row -= 1
         else:
-            index -= 1
-            merged.append({row: index})
-    return merged[::-1]
+            column -= 1
+    return pairs[::-1]

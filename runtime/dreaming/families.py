@@ -5,88 +5,61 @@ the steps go on to use. Any other difference, such as "open" against "close", ma
 steps, and keeps the two apart unless their steps agree all the same.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
-from typing import TypeVar
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import combinations, product
+from statistics import fmean
+from typing import NamedTuple
 
-from dreamfold.dreaming.alignment import abstract, bind, frame, overlap, words
+from dreamfold.dreaming.alignment import SLOT_WORDS, abstract, bind, frame, overlap, words
+from dreamfold.dreaming.instances import same_calls, same_task, verbs
 from dreamfold.events.payloads import Entry
-from dreamfold.projections.text import STOP_WORDS, terms
-from dreamfold.writing.notation import SLOT, gist, read_call, read_details, read_step, verb
-
-_T = TypeVar("_T")
+from dreamfold.projections.text import STOP_WORDS
+from dreamfold.writing.notation import SLOT, read_step
 
 _SIMILAR_TASKS = 0.6
-_FITS = 0.9
-_SIMILAR_VERBS = 0.5
-_SIMILAR_REQUESTS = 0.3
-
-
-def is_instance(memory: Entry, procedure: Entry) -> bool:
-    """Whether a procedure says what a memory does: its task, its kind of steps and its warnings."""
-    if memory.kind != "procedural" or procedure.kind != "procedural":
-        return False
-    kept = {gist(note) for note in read_details(procedure.details)[1]}
-    if any(gist(note) not in kept for note in read_details(memory.details)[1]):
-        return False
-    return same_task(memory, procedure)
-
-
-def same_task(memory: Entry, procedure: Entry) -> bool:
-    """Whether a memory's task fills the procedure's slots, and is done in a like way."""
-    if _same_calls(memory, procedure):
-        return True
-    if memory.steps and overlap(_verbs(memory), _verbs(procedure)) < _SIMILAR_VERBS:
-        return False
-    if not terms(SLOT.sub("", procedure.summary)):
-        return False
-    values, agreement = bind(procedure.summary, memory.summary)
-    # A slot stands for a name or a phrase, never for most of another task.
-    swallowed = sum(len(words(value)) for value in values.values())
-    return agreement == 1 and swallowed <= 6 * len(values)
+# What this share of a group does is its habit.
+_HABIT = 0.8
+# How much less alike two groups' steps may be than those within one.
+_SLACK = 0.07
+_MANY_VALUES = 5
+_SAMPLE = 20
+_ACTED_ON = 0.4
 
 
 def families(entries: Sequence[Entry]) -> list[list[int]]:
     """Group entries that have steps by task. Returns their indexes, each in one group."""
     found = [part for group in _alike(entries) for part in _split(entries, group)]
-    found.sort(key=len, reverse=True)
     kept: list[tuple[list[int], Entry]] = []
-    for group in found:
-        for members, outline in kept:
-            if _joins([entries[index] for index in group], outline, len(members)):
-                members += group
+    # The widest go first, so that each may take in its special cases.
+    outlines = [(group, _outline([entries[index] for index in group])) for group in found]
+    for group, own in sorted(outlines, key=lambda o: (not SLOT.search(o[1].summary), -len(o[0]))):
+        members = [entries[index] for index in group]
+        for family, outline in kept:
+            if _joins(members, [entries[index] for index in family], outline):
+                family += group
                 break
         else:
-            kept.append((group, _outline([entries[index] for index in group])))
-    return [sorted(members) for members, _ in kept]
-
-
-def _verbs(entry: Entry) -> list[str]:
-    return [verb(step) for step in entry.steps]
-
-
-def _same_calls(first: Entry, second: Entry) -> bool:
-    """People word one request in many ways, so tool calls are told apart by the tools used."""
-    if not first.steps or not all(read_call(read_step(s).unrolled()[0]) for s in first.steps):
-        return False
-    ours, theirs = ([tool for tool, _ in groupby(_verbs(entry))] for entry in (first, second))
-    asked = (terms(SLOT.sub("", entry.summary)) for entry in (first, second))
-    return ours == theirs and overlap(*asked) >= _SIMILAR_REQUESTS
+            kept.append((group, own))
+    return sorted(sorted(family) for family, _ in kept)
 
 
 def _arguments(entry: Entry) -> set[str]:
-    """The words that the steps act on. The entry's own slots count among them."""
-    used = {word for step in entry.steps for word in words(step)} - set(_verbs(entry))
-    return used | {slot[0] for slot in SLOT.finditer(entry.summary)}
+    """The words that the steps act on."""
+    return {word for step in entry.steps for word in words(step)} - set(verbs(entry))
+
+
+def _unexplained(value: str, arguments: set[str]) -> str:
+    """The first word that is neither an argument, a number, a slot nor a stop word, if any."""
+    plain = (word for word in words(value) if word.replace("-", "").isalpha())
+    return next((word for word in plain if word not in arguments and word not in STOP_WORDS), "")
 
 
 def _alike(entries: Sequence[Entry]) -> list[list[int]]:
     """Rough groups, by the words of the task that are not arguments."""
     groups: list[tuple[set[str], list[int]]] = []
     for index, entry in enumerate(entries):
-        said = set(words(entry.summary))
-        plain = said - (_arguments(entry) - STOP_WORDS)
+        plain = set(words(SLOT.sub("", entry.summary))) - (_arguments(entry) - STOP_WORDS)
         scores = [overlap(plain, theirs) for theirs, _ in groups]
         if scores and max(scores) >= _SIMILAR_TASKS:
             groups[scores.index(max(scores))][1].append(index)
@@ -96,42 +69,105 @@ def _alike(entries: Sequence[Entry]) -> list[list[int]]:
 
 
 def _split(entries: Sequence[Entry], group: list[int]) -> list[list[int]]:
-    """Part a group wherever its tasks differ in something that is not an argument."""
+    """Part a group wherever its tasks differ in a way that shows in the steps."""
     if len(group) < 2:
         return [group]
-    members = [entries[index] for index in group]
-    used = [_arguments(entry) for entry in members]
-    gaps = frame([entry.summary for entry in members]).gaps
+    shared = frame([entries[index].summary for index in group])
+    used = [_arguments(entries[index]) for index in group]
+    ways = {
+        index: _way(entries[index], [gap[row] for gap in shared.gaps])
+        for row, index in enumerate(group)
+    }
     splits = []
-    for gap in gaps:
-        said = [words(value) for value in gap]
-        arguments = {w for value, own in zip(said, used, strict=True) for w in value if w in own}
+    for gap in shared.gaps:
         parts = defaultdict(list)
-        for index, value in zip(group, said, strict=True):
-            rest = (w for w in value if w not in arguments and w.isalpha() and w not in STOP_WORDS)
-            parts[next(rest, "")].append(index)
-        if len(parts) > 1:
-            splits.append(list(parts.values()))
-    if not splits or _done_alike(members, gaps):
+        for index, key in zip(group, _keys(gap, used), strict=True):
+            parts[key].append(index)
+        framed = all(len(words(value)) <= SLOT_WORDS for value in gap)
+        # A word with this many values is a name that the steps have no use for, not a switch.
+        agree = _same_verbs if len(parts) >= _MANY_VALUES else _agree
+        joined: list[list[int]] = []
+        for part in sorted(parts.values(), key=len, reverse=True):
+            ours = [ways[index] for index in part]
+            like = (j for j in joined if framed and agree([ways[i] for i in j], ours))
+            if home := next(like, None):
+                home += part
+            else:
+                joined.append(part)
+        if len(joined) > 1:
+            splits.append(joined)
+    if not splits:
         return [group]
     return [piece for part in min(splits, key=len) for piece in _split(entries, part)]
 
 
-def _done_alike(members: Sequence[Entry], gaps: list[list[str]]) -> bool:
-    """Whether the steps are the same but for the words that come from the task."""
-    ways = set()
-    for row, entry in enumerate(members):
-        values = {"_" * (place + 1): gap[row] for place, gap in enumerate(gaps)}
-        ways.add(tuple(abstract(step, values) for step in entry.steps))
-    return len(ways) == 1
+def _keys(gap: Sequence[str], used: Sequence[set[str]]) -> list[str]:
+    """What is left of each value in a gap of the task, once arguments are taken out."""
+    acted_on = [v for v, own in zip(gap, used, strict=True) if not _unexplained(v, own)]
+    arguments = {w for v, own in zip(gap, used, strict=True) for w in own.intersection(words(v))}
+    # What some members use is an argument for all: each uses just one of "if so A, else B".
+    # But one value, or a rare one, may be in the steps by chance.
+    if len(set(acted_on)) < 2 or len(acted_on) < _ACTED_ON * len(gap):
+        arguments = set()
+    return [_unexplained(v, arguments if len(words(v)) <= SLOT_WORDS else set()) for v in gap]
+
+
+class _Way(NamedTuple):
+    """How an entry goes about its task, less the words that came from the task."""
+
+    verbs: set[str]
+    # Its actions, whole and word by word.
+    marks: set[str]
+
+
+def _way(entry: Entry, values: Iterable[str]) -> _Way:
+    slots = {"x" * place: value for place, value in enumerate(values, 1)}
+    actions = [action for step in entry.steps for action in read_step(step).actions]
+    blanked = {SLOT.sub("{x}", abstract(action, slots)) for action in actions}
+    return _Way(set(verbs(entry)), blanked.union(*map(words, blanked)))
+
+
+def _same_verbs(first: Sequence[_Way], second: Sequence[_Way]) -> bool:
+    ours, theirs = ([way.verbs for way in ways] for ways in (first, second))
+    return _habits_known(ours, theirs) and _habits_known(theirs, ours)
+
+
+def _agree(larger: Sequence[_Way], smaller: Sequence[_Way]) -> bool:
+    """Whether the smaller group's ways could pass for more of the larger's."""
+    ours, theirs = ([way.marks for way in ways[:_SAMPLE]] for ways in (larger, smaller))
+    if not (_same_verbs(larger, smaller) and _habits_known(ours, theirs)):
+        return False
+    # One or two runs have habits by chance, so of theirs only the verbs count.
+    if len(theirs) > 2 and not _habits_known(theirs, ours):
+        return False
+    within = fmean([overlap(*pair) for pair in combinations(ours, 2)] or [1])
+    return fmean(overlap(*pair) for pair in product(ours, theirs)) >= within - _SLACK
+
+
+def _habits_known(ours: Sequence[set[str]], theirs: Sequence[set[str]]) -> bool:
+    """Whether all that nearly every one of ours has is found somewhere among theirs."""
+    uses = Counter(mark for marks in ours for mark in marks)
+    known = set().union(*theirs)
+    return all(mark in known for mark, seen in uses.items() if seen >= _HABIT * len(ours))
 
 
 def _outline(members: Sequence[Entry]) -> Entry:
+    """The task that a group shares, with the steps of one member."""
     shared = frame([entry.summary for entry in members])
     slots = [f"{{x{'_' * place}}}" for place in range(len(shared.gaps))]
     return Entry(kind="procedural", summary=shared.text(slots), steps=members[0].steps)
 
 
-def _joins(group: Sequence[Entry], outline: Entry, size: int) -> bool:
-    """Whether a group is only a special case of a family that is at least as large."""
-    return all(same_task(entry, outline) for entry in group)
+def _joins(group: Sequence[Entry], family: Sequence[Entry], outline: Entry) -> bool:
+    """Whether a group is only a special case of a family."""
+    if all(same_calls(entry, family[0]) for entry in group):
+        return True
+    if not all(same_task(entry, outline) for entry in group):
+        return False
+
+    def values(entry: Entry) -> list[str]:
+        return list(bind(outline.summary, entry.summary)[0].values())
+
+    if len(group) <= 2 and not any(_unexplained(" ".join(values(e)), _arguments(e)) for e in group):
+        return True
+    return _agree(*([_way(e, values(e)) for e in side[:_SAMPLE]] for side in (family, group)))

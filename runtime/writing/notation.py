@@ -28,8 +28,9 @@ class Step(NamedTuple):
         times = f" ({self.times} times)" if self.times > 1 else ""
         return f"{self.action}{times}{' (if needed)' if self.optional else ''}"
 
-    def unrolled(self) -> list[str]:
-        return self.action.split(THEN) * self.times if self.times > 1 else [self.action]
+    @property
+    def actions(self) -> list[str]:
+        return self.action.split(THEN) if self.times > 1 else [self.action]
 
 
 def read_step(text: str) -> Step:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from textwrap import shorten
 
 from dreamfold.events.payloads import Entry
@@ -126,7 +127,8 @@ def _rolled(actions: Sequence[str]) -> list[Step]:
             block, count = actions[start : start + size], 1
             while actions[start + count * size : start + (count + 1) * size] == block:
                 count += 1
-            if count > 1 and size * count > length * times and not any(THEN in a for a in block):
+            plain = all(a != b for a, b in pairwise(block)) and not any(THEN in a for a in block)
+            if count > 1 and size * count > length * times and plain:
                 length, times = size, count
         steps.append(Step(THEN.join(actions[start : start + length]), times))
         start += length * times

@@ -129,11 +129,11 @@ def _commanded(episodes: Sequence[Item]) -> Attempt | None:
         return None
     # Terse chat passes the tests above. But an environment speaks of what it was told to do.
     asked = set(terms(" ".join(item.text for item in briefing)))
-    on_topic = sum(
-        move.refused or not asked.union(terms(move.answer[:400])).isdisjoint(terms(move.action))
-        for move in replies
-    )
-    return Attempt(briefing, moves) if on_topic >= 0.4 * len(replies) else None
+    on_topic = {
+        m.action: m.refused or not asked.union(terms(m.answer[:400])).isdisjoint(terms(m.action))
+        for m in replies
+    }
+    return Attempt(briefing, moves) if sum(on_topic.values()) >= 0.4 * len(on_topic) else None
 
 
 def _called(episodes: Sequence[Item]) -> list[Attempt]:

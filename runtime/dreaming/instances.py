@@ -1,0 +1,84 @@
+"""Whether a procedure, whoever wrote it, can stand in for another memory."""
+
+import re
+from itertools import groupby
+
+from dreamfold.dreaming.alignment import SLOT_WORDS, bind, overlap, words
+from dreamfold.events.payloads import Entry
+from dreamfold.projections.text import terms
+from dreamfold.writing.notation import SLOT, gist, read_call, read_details, read_step, verb
+
+# Slots as a model may write them.
+_PLACEHOLDER = re.compile(r"\{[\w -]+\}|<[\w -]+>|\[[A-Za-z_ -]+\]")
+_SIMILAR_VERBS = 0.5
+_SIMILAR_REQUESTS = 0.3
+_NEAR_COPY = 0.7
+
+
+def is_instance(memory: Entry, procedure: Entry) -> bool:
+    """Whether a procedure says what a memory does: its task, its kind of steps and its warnings."""
+    if memory.kind != "procedural" or procedure.kind != "procedural":
+        return False
+    if not (same_task(memory, procedure) or _reworded(memory, procedure)):
+        return False
+    kept = {gist(note) for note in read_details(procedure.details)[1]}
+    said = set(terms(procedure.text))
+    return all(
+        gist(note) in kept or _share(terms(gist(note)), said) >= _NEAR_COPY
+        for note in read_details(memory.details)[1]
+    )
+
+
+def same_task(memory: Entry, procedure: Entry) -> bool:
+    """Whether a memory's task fills the procedure's slots, and is done in a like way."""
+    if same_calls(memory, procedure):
+        return True
+    if memory.steps and overlap(verbs(memory), verbs(procedure)) < _SIMILAR_VERBS:
+        return False
+    fixed = SLOT.sub(" ", procedure.summary)
+    if not terms(fixed) or not set(words(fixed)) <= set(words(memory.summary)):
+        return False
+    values, agreement = bind(procedure.summary, memory.summary)
+    return agreement == 1 and all(len(words(value)) <= SLOT_WORDS for value in values.values())
+
+
+def same_calls(first: Entry, second: Entry) -> bool:
+    """People word one request in many ways, so tool calls are told apart by the tools used."""
+    ours, theirs = ([tool for tool, _ in groupby(verbs(entry))] for entry in (first, second))
+    if not ours or ours != theirs or not read_call(read_step(first.steps[0]).actions[0]):
+        return False
+    return overlap(_terms(first.summary), _terms(second.summary)) >= _SIMILAR_REQUESTS
+
+
+def verbs(entry: Entry) -> list[str]:
+    return [verb(action) for step in entry.steps for action in read_step(step).actions]
+
+
+def _reworded(memory: Entry, procedure: Entry) -> bool:
+    """The same task and steps in a model's own words."""
+    # A near copy with a word changed, "thaw" for "freeze", is another task and not a rewording.
+    template = _PLACEHOLDER.sub("{x}", procedure.summary)
+    asked, ours = _terms(template), _terms(memory.summary)
+    if _share(asked, _terms(memory.text)) < 0.5 or not asked & ours:
+        return False
+    if not asked <= ours and bind(template, memory.summary)[1] >= _NEAR_COPY:
+        return False
+    if not memory.steps:
+        return asked <= ours
+    done, told = _terms(" ".join(memory.steps)), _terms(" ".join(procedure.steps))
+    followed = [_share(step, done) >= 0.5 for step in map(_terms, procedure.steps) if step]
+    # What the task names outright has to be done: that is what sets it apart from its neighbours.
+    kinds = _terms(" ".join(verbs(memory)))
+    return (
+        sum(followed) >= _NEAR_COPY * len(followed) > 0
+        and _share(kinds, told) >= _NEAR_COPY
+        and kinds & ours <= told
+    )
+
+
+def _terms(text: str) -> set[str]:
+    return set(terms(_PLACEHOLDER.sub(" ", text)))
+
+
+def _share(part: set[str] | list[str], whole: set[str]) -> float:
+    return sum(term in whole for term in part) / (len(part) or 1)
