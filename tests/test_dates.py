@@ -34,6 +34,7 @@ Sept. 3, 2021                               | 2021-09-03
 05-aug-16                                   | 2016-08-05
 December 1,2023                             | 2023-12-01
 Monday, 8 May 2023                          | 2023-05-08
+Friday (April 21)                           | 2023-04-21
 April 21 (Friday)                           | 2023-04-21
 Mon May  8 10:30:00 2023                    | 2023-05-08
 1:56 pm on 8 May, 2023                      | 2023-05-08
@@ -118,6 +119,11 @@ between November and February               | 2023-11-01 2024-02-29
 from 2014 to 2018                           | 2014-01-01 2018-12-31
 between Jan 22 and now                      | 2024-01-22 2024-03-13
 from 2023-aug-1 to today                    | 2023-08-01 2024-03-13
+the 3rd and 4th of May                      | 2023-05-03 2023-05-04
+March last year                             | 2023-03-01 2023-03-31
+what did she do in 2023 besides work        | 2023-01-01 2023-12-31
+at the weekend                              | 2024-03-09 2024-03-10
+a year ago today                            | 2023-03-13
 before June 2023                            | .. 2023-05-31
 until June 2023                             | .. 2023-06-30
 before the end of 2023                      | .. 2023-12-31
@@ -210,8 +216,9 @@ every Friday | every other Friday | Friday mornings | on Fridays | Black Friday 
 the last week of term | my last year at school | the next day | two days later | that weekend
 the Friday before the wedding | I finished it in 3 days | for three years | it will last a week
 after the 2nd attempt | in the 4th quarter | what is Q3 | good morning | have a nice day
-1日3回飲む | 1日に3回 | 3日間かかる | 毎週金曜日 | 青春の思い出 | 明日香さん | 3年生です | 日本の月見
-2000年前の遺跡 | 1/2に切る | その週末 | 旧暦の3月1日 | 十分です
+1日3回飲む | 1日に3回 | 3日間かかる | 毎週金曜日 | 青春の思い出 | 明日香さん | 3年生です
+2000年前の遺跡 | 1/2に切る | その週末 | 旧暦の3月1日 | 十分です | 日本の月見
+every Monday, Wednesday, and Friday | 日曜大工
 """
 
 

@@ -17,7 +17,7 @@ _INTRODUCERS = _words(
     "in during since until till til before after from between around throughout through "
     "starting beginning prior circa"
 )
-_DAY_INTRODUCERS = _INTRODUCERS - {"in"} | _words("on over due dated")
+_DAY_INTRODUCERS = _INTRODUCERS - {"in"} | _words("on at over due dated")
 _LONG_INTRODUCERS = _INTRODUCERS | _words("for of over")
 # Months that are not also names or everyday words need no introduction.
 _PLAIN_MONTHS = _words("january february july september october november december")
@@ -39,12 +39,14 @@ _CLAIMED = {
 _DETERMINERS = _words(
     "a one that the my our your his her their its following previous same last next black good"
 )
+# A number after a label, or before a measure, is no part of a date.
 _LABELS = _words("version v port ports lines pages build release id number no room page line")
 _MEASURES = _words(
     "am pm times people percent ms px kb mb gb km kg ft miles dollars usd eur euros words bytes "
-    "seconds minutes mins hours days weeks months years more"
+    "seconds minutes mins hours days weeks months years more steps rows lines tokens users"
 )
 _NOT_PLURAL = _words("was is as has his its this does plus thus perhaps always sometimes")
+# After these, "in three days" is a time to come.
 _DUE = _words("is are 's due starts begins ends back you leaving leaves coming up")
 
 _FUTURE = _words("will 'll won't shall gonna let's due upcoming must should remind")
@@ -113,7 +115,7 @@ def is_time(text: str, phrase: Phrase) -> bool:
             return False
         case ["the", "next", *_] if tense(text, phrase) == "past":
             return False
-        case ["last" | "next", *_] if before in _DETERMINERS:
+        case ["last" | "next" | "previous", *_] if before in _DETERMINERS:
             return text.startswith("'s", end)
         case [_] if when.cycle == "week" and before in _DETERMINERS:
             # "On that Friday", but "I heard that Friday is free".
@@ -132,10 +134,13 @@ def _is_quantity(phrase: Phrase, words: list[str], before: str, after: str) -> b
         return True
     if not phrase.when.weak or phrase.when.unit != "year":
         return False
+    year = int(words[-1])
+    if year % 100 and 1950 < year < 2048:
+        return False
+    # A round number, or one far from our time, is more often an amount.
     introducer = words[0] if phrase.when.bound else before
-    is_round = int(words[-1]) % 100 == 0 or words[-1] == "2048"
     plural = after.endswith("s") and after not in _NOT_PLURAL
-    return plural or (is_round and introducer not in ("in", "since") and not phrase.when.ranged)
+    return plural or not (phrase.when.ranged or introducer in ("in", "since"))
 
 
 def _is_part_of_something(words: list[str], after: str) -> bool:
@@ -150,14 +155,14 @@ def _is_vouched_for(text: str, phrase: Phrase, words: list[str], before: str, af
     if words[-1] in _NAMES:
         # "In April Soto left" starts a sentence, so Soto is its subject.
         surname = after.istitle() and after != "I" and text[max(start - 3, 0) : start] != "In "
-        if surname or text.startswith("'s", end) or before in ("from", "for", "of", "around"):
+        if surname or text.startswith("'s", end) or before in ("from", "for", "of"):
             return when.unit == "season" and words[0] == "the"
     if when.cycle == "month" and after and after.lower() not in _RESUMERS:
         return False  # "The 2nd attempt".
-    if words == ["weekend"] or (
-        words[0] == "by" and before.endswith("ed") and when.unit == "season"
-    ):
-        return False
+    if words == ["weekend"]:
+        return False  # "On weekend trips".
+    if words[0] == "by" and before.endswith("ed") and when.unit == "season":
+        return False  # "Inspired by autumn".
     if when.unit == "year" and text.startswith("-", end):
         return False  # "2048-bit".
     if when.bound or (when.ranged and when.unit == "year" and before not in _LABELS):
@@ -166,6 +171,8 @@ def _is_vouched_for(text: str, phrase: Phrase, words: list[str], before: str, af
         # Not January Jones, nor a label in a list in code.
         quoted = text[start - 1 : start] in ("'", '"')
         return before in _LONG_INTRODUCERS or not (quoted or (after.istitle() and after != "I"))
+    if when.unit == "month" and len(words) > 1 and words[0] not in _NAMES | _EVERYDAY:
+        return True  # "March last year".
     introducers = _DAY_INTRODUCERS if when.unit in ("day", "hour") else _LONG_INTRODUCERS
     return before in introducers or words[0] in introducers
 

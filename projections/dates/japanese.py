@@ -84,7 +84,8 @@ _WORDS = lexicon(
         "BOUND": {"以前 まで": "until", "以降 以後 以来 から": "since", "時点 現在": "as of"},
         # Longer words that would otherwise be read as a time and a remainder.
         "other": {
-            "明日香 今日子 五月雨 三日月 年生 年目 日目 年度 日分 月号 きょうだい きょうみ": None
+            "明日香 今日子 日曜大工 五月雨 三日月": None,
+            "年生 年目 日目 年度 日分 月号 きょうだい きょうみ": None,
         },
     }
 )
