@@ -20,7 +20,7 @@ _PLAIN = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | dict(
 )
 _FANCY = re.compile(f"[{''.join(_PLAIN)}]")
 # Kana, or the kanji of a date. A range of all kanji would take milliseconds to compile.
-_JAPANESE = re.compile("[ぁ-ヶ年月日週曜今昨最]")
+_JAPANESE = re.compile("[ぁ-ヶ年月日週曜今昨最期旦間]")
 
 _Candidate = tuple[Phrase, Callable[[str, Phrase], bool], Callable[[str, Phrase], Tense | None]]
 
