@@ -4,6 +4,7 @@ Runs are lined up step by step. What most of them did is kept and the rest was a
 did the same thing to different objects, the object becomes a slot.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import count, pairwise, product
@@ -20,12 +21,15 @@ from dreamfold.dreaming.alignment import (
     overlap,
     words,
 )
-from dreamfold.projections.text import count_tokens
+from dreamfold.projections.text import STOP_WORDS, count_tokens
 from dreamfold.writing.notation import SLOT, THEN, Step, fill, read_call, slot_for, verb, write_call
 
 _MOST_RUNS = 40
+_SETTING = re.compile(r"[a-z_ -]{1,30}")
 _CHOICE_TOKENS = 60
-# Shares of the runs: that make a wording the rule, and that make a step worth a mention.
+# Shares of the runs: above which a value needs no slot, that make a likeness more than chance,
+# and that make a step worth a mention.
+_FIXED = 0.8
 _AGREED = 0.75
 _OPTIONAL = 0.15
 # By variant, the share of the runs that must have taken a step for it to be kept.
@@ -80,6 +84,7 @@ def consensus(runs: Sequence[Run], variant: int) -> tuple[str, list[Step], dict[
         elif action := slots.occasional(column, len(runs), list(usual.values())):
             steps.append(Step(action, optional=True))
     used = {name for step in steps for name in SLOT.findall(step.action)}
+    task = task or _typical_request(runs, used)
     return task, steps, {name: had for name, had in slots.choices.items() if name in used}
 
 
@@ -112,6 +117,8 @@ def _append(steps: list[Step], action: str, acts: Sequence[_Act]) -> None:
     times = sorted(act.times for act in acts)[3 * len(acts) // 4]
     if sum(act.joined for act in acts) > len(acts) / 2 and steps and steps[-1].times > 1:
         steps[-1] = steps[-1]._replace(action=steps[-1].action + THEN + action)
+    elif steps and steps[-1].action == action and not steps[-1].optional:
+        steps[-1] = Step(action, steps[-1].times + times)
     else:
         steps.append(Step(action, times))
 
@@ -121,19 +128,25 @@ class _Slots:
 
     def __init__(self) -> None:
         self.choices: dict[str, list[str]] = {}
+        self._taken: set[str] = set()
         self._names = (
             "".join(name) for size in count(1) for name in product(ascii_lowercase, repeat=size)
         )
 
-    def task(self, runs: Sequence[Run]) -> str:
-        """The task, with a slot wherever the runs differ."""
+    def task(self, runs: Sequence[Run]) -> str | None:
+        """The task with a slot wherever the runs differ, or None if they share no wording."""
         shared = frame([run.task for run in runs])
-        if any(len(words(value)) > SLOT_WORDS for gap in shared.gaps for value in gap):
-            return _typical_request(runs)
+        given = [_arguments(run) for run in runs]
+        values = {value for gap in shared.gaps for value in gap}
+        if any(len(words(v)) > SLOT_WORDS or (any(given) and not _is_name(v)) for v in values):
+            return None
         names: dict[tuple[str, ...], str] = {}
         for gap in map(tuple, shared.gaps):
             if gap not in names:
-                names[gap] = self._new(runs, gap)
+                named = Counter(
+                    n for v, own in zip(gap, given, strict=True) for n in own if own[n] == v
+                )
+                names[gap] = self._new(runs, gap, max(named, key=named.__getitem__, default=None))
         return shared.text([f"{{{names[tuple(gap)]}}}" for gap in shared.gaps])
 
     def action(self, column: _Column) -> str:
@@ -141,15 +154,15 @@ class _Slots:
         patterns = self._patterns(column)
         calls = [call for pattern in patterns if (call := read_call(pattern))]
         if len(calls) == len(column):
-            return _common_call(calls)
+            return self._call(calls)
         best, uses = Counter(patterns).most_common(1)[0]
-        if uses >= _AGREED * len(column):
+        if uses > _FIXED * len(column):
             return best
         runs, shared = self._frame([run for run, _ in column], patterns)
         fillers = []
         for gap in shared.gaps:
             value, uses = Counter(gap).most_common(1)[0]
-            fillers.append(value if uses >= _AGREED * len(gap) else self._open(runs, gap))
+            fillers.append(value if uses > _FIXED * len(gap) else self._open(runs, gap))
         return " ".join(shared.text(fillers).split())
 
     def occasional(self, column: _Column, runs: int, usual: Sequence[str]) -> str | None:
@@ -160,6 +173,26 @@ class _Slots:
         }
         common = uses >= max(2, _OPTIONAL * runs)
         return action if common and known and verb(action) not in known else None
+
+    def _call(self, calls: Sequence[tuple[str, dict[str, Any]]]) -> str:
+        """Keep the arguments on which all calls agree, and name a slot after each of the others."""
+        arguments = {}
+        for key in dict.fromkeys(key for _, given in calls for key in given):
+            values = [given[key] for _, given in calls if key in given]
+            same = values.count(values[0]) == len(calls)
+            if same and (not slot_for(key).endswith("_id}") or SLOT.search(str(values[0]))):
+                arguments[key] = values[0]
+            elif same:
+                # The runs may all have been for one customer, whose id is no part of the method.
+                arguments[key] = slot_for(key)
+                self.choices.setdefault(slot_for(key)[1:-1], [str(values[0])])
+            elif 2 * len(values) >= len(calls):
+                arguments[key] = slot_for(key)
+                # Settings that recur are worth listing, and other people's ids are not.
+                seen = Counter(v for v in values if isinstance(v, str) and _SETTING.fullmatch(v))
+                if len(seen) > 1 and 2 * len(seen) <= seen.total():
+                    self.choices.setdefault(slot_for(key)[1:-1], [v for v, _ in seen.most_common()])
+        return write_call(calls[0][0], arguments)
 
     def _patterns(self, column: _Column) -> list[str]:
         """The actions with slots in them, but not where a value turns up by coincidence."""
@@ -218,34 +251,36 @@ class _Slots:
         self.choices[name] = had
         return f"{{{name}}}"
 
-    def _new(self, runs: Sequence[Run], values: Sequence[str]) -> str:
-        name = next(self._names)
+    def _new(self, runs: Sequence[Run], values: Sequence[str], name: str | None = None) -> str:
+        while name is None or name in self._taken:
+            name = next(self._names)
+        self._taken.add(name)
         for run, value in zip(runs, values, strict=True):
             run.values[name] = value
         return name
 
 
-def _typical_request(runs: Sequence[Run]) -> str:
+def _typical_request(runs: Sequence[Run], slots: set[str]) -> str:
     """Requests in people's own words share no frame, so one speaks for all, less its arguments."""
     said = [set(words(run.task)) for run in runs]
     _, run = max(
         zip(said, runs, strict=True), key=lambda pair: sum(overlap(pair[0], s) for s in said)
     )
+    return abstract(run.task, {name: v for name, v in _arguments(run).items() if name in slots})
+
+
+def _arguments(run: Run) -> dict[str, str]:
+    """What a run passed to its tools, by the name of the slot for each argument."""
     calls = filter(None, (read_call(act.text) for act in run.acts))
-    given = {
-        slot_for(key)[1:-1]: value
+    return {
+        slot_for(key)[1:-1]: str(value)
         for _, arguments in calls
         for key, value in arguments.items()
-        if isinstance(value, str) and not SLOT.search(value)
+        if isinstance(value, str | int | float) and value != slot_for(key)
     }
-    return abstract(run.task, given)
 
 
-def _common_call(calls: Sequence[tuple[str, dict[str, Any]]]) -> str:
-    """Keep the arguments on which all calls agree, and name a slot after each of the others."""
-    tool, first = calls[0]
-    arguments = {}
-    for key in dict.fromkeys(key for _, given in calls for key in given):
-        same = all(key in given and given[key] == first.get(key) for _, given in calls)
-        arguments[key] = first[key] if same else slot_for(key)
-    return write_call(tool, arguments)
+def _is_name(value: str) -> bool:
+    return any(word[-1].isalnum() and word not in STOP_WORDS for word in words(value)) or bool(
+        SLOT.search(value)
+    )

@@ -1,7 +1,6 @@
 """Whether a procedure, whoever wrote it, can stand in for another memory."""
 
 import re
-from itertools import groupby
 
 from dreamfold.dreaming.alignment import SLOT_WORDS, bind, overlap, words
 from dreamfold.events.payloads import Entry
@@ -12,7 +11,9 @@ from dreamfold.writing.notation import SLOT, gist, read_call, read_details, read
 _PLACEHOLDER = re.compile(r"\{[\w -]+\}|<[\w -]+>|\[[A-Za-z_ -]+\]")
 _SIMILAR_VERBS = 0.5
 _SIMILAR_REQUESTS = 0.3
+_SIMILAR_TOOLS = 0.8
 _NEAR_COPY = 0.7
+_COURTESIES = frozenset(terms("hi hello hey please thanks help assist like need want hope some"))
 
 
 def is_instance(memory: Entry, procedure: Entry) -> bool:
@@ -44,10 +45,13 @@ def same_task(memory: Entry, procedure: Entry) -> bool:
 
 def same_calls(first: Entry, second: Entry) -> bool:
     """People word one request in many ways, so tool calls are told apart by the tools used."""
-    ours, theirs = ([tool for tool, _ in groupby(verbs(entry))] for entry in (first, second))
-    if not ours or ours != theirs or not read_call(read_step(first.steps[0]).actions[0]):
+    if not (first.steps and second.steps and read_call(read_step(first.steps[0]).actions[0])):
         return False
-    return overlap(_terms(first.summary), _terms(second.summary)) >= _SIMILAR_REQUESTS
+    ours, theirs = verbs(first), verbs(second)
+    if ours[-1] != theirs[-1] or overlap(ours, theirs) < _SIMILAR_TOOLS:
+        return False
+    asked = (_terms(entry.summary) - _COURTESIES for entry in (first, second))
+    return overlap(*asked) >= _SIMILAR_REQUESTS
 
 
 def verbs(entry: Entry) -> list[str]:

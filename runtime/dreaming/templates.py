@@ -72,7 +72,8 @@ def _merge(group: Sequence[tuple[Item, Entry]], variant: int) -> Entry:
 
 def _runs(entry: Entry, sources: int) -> Iterator[Run]:
     """An instance is one run. A merged procedure stands for several, with each of its choices."""
-    choices, _ = read_details(entry.details)
+    # The commonest value comes up twice, so that it stays ahead.
+    choices = {name: [had[0], *had] for name, had in read_details(entry.details)[0].items()}
     merged = choices or SLOT.search(entry.summary)
     # The task's slots are renamed, so that they cannot be taken for the new ones.
     old = {name: f"{{old_{name}}}" for name in SLOT.findall(entry.summary)}

@@ -48,8 +48,9 @@ def write_procedures(episodes: Sequence[Item], outcome: float | None) -> list[Dr
 
 
 def _procedure(attempt: Attempt, *, confirmed: bool) -> Draft | None:
-    moves = _without_loops([m for m in attempt.moves if not (m.refused or m.needless)])
-    steps = _rolled([_action(move) for move in moves])
+    heard = any(move.answer for move in attempt.moves)
+    useful = [m for m in attempt.moves if not (m.refused or m.needless or (heard and _is_aside(m)))]
+    steps = _rolled([_action(move, _VALUE_CHARACTERS) for move in _without_loops(useful)])
     # One action is no procedure, and unless someone vouches for it, nor is one tool used often.
     kinds = {step.action if confirmed else verb(step.action) for step in steps}
     if len(kinds) < 2 or len(steps) > _MOST_STEPS:
@@ -64,7 +65,7 @@ def _warnings(attempt: Attempt) -> Draft | None:
     found: dict[str, tuple[str, Move]] = {}
     for move in attempt.moves:
         if move.refused and move.action not in worked:
-            warning = write_warning(_clip(_action(move), 200), _clip(move.answer, 160))
+            warning = write_warning(_clip(_action(move, 40), 400), _clip(move.answer, 160))
             found.setdefault(gist(warning), (warning, move))
     if not found:
         return None
@@ -91,14 +92,19 @@ def _task(attempt: Attempt) -> str:
     return _clip(attempt.briefing[0].text, _TASK_CHARACTERS)
 
 
-def _action(move: Move) -> str:
+def _is_aside(move: Move) -> bool:
+    """A call that passes only prose and gets nothing back, as one made to think aloud does."""
+    call = read_call(move.action)
+    prose = [len(str(value).split()) > 10 for value in call[1].values()] if call else []
+    return prose == [True] and not move.answer
+
+
+def _action(move: Move, longest: int) -> str:
     """The action on one line. A long argument was made for that occasion, and becomes a slot."""
     if not (call := read_call(move.action)):
         return _clip(move.action, 2 * _VALUE_CHARACTERS)
     tool, arguments = call
-    short = {
-        k: v if len(str(v)) <= _VALUE_CHARACTERS else slot_for(k) for k, v in arguments.items()
-    }
+    short = {k: v if len(str(v)) <= longest else slot_for(k) for k, v in arguments.items()}
     return write_call(tool, short)
 
 

@@ -6,7 +6,6 @@ words known here are those of ordinary English talk and of ordinary error messag
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from dreamfold.projections.items import Item
@@ -20,8 +19,8 @@ _TALK = re.compile(
     r"|great|good|sorry|sounds|understood|done|it|that|this|the|a|an|he|she|they)\b"
 )
 _PERSONAL = re.compile(r"(?:^|\s)(?:i|im|my|me|we|our)(?:['’\s,.!]|$)|[?？]\s*$", re.IGNORECASE)
-_ASKS = re.compile(r"[?？]|\bplease (?!let|feel|do)|\bI(?:'ll| will)? need\b", re.IGNORECASE)
-_OFFERS = re.compile(r"[^.!?\n]*\b(?:anything else|any other|further)\b[^.!?\n]*\??", re.IGNORECASE)
+_ASKS = re.compile(r"[?？]|\b(?:please|let me know|I(?:'ll| will)? need)\b", re.IGNORECASE)
+_OFFERS = re.compile(r"\b(?:anything else|any other question|further|more help)\b", re.IGNORECASE)
 _REFUSAL = re.compile(
     r"^\W*(?:\w*error|\w*exception|fatal|traceback|failure|invalid|sorry)\b(?!\W*(?:null|false))"
     r"|\b(?:can ?not|can['’]t|couldn['’]t|could not|unable to|not (?:allowed|possible|permitted"
@@ -138,39 +137,39 @@ def _commanded(episodes: Sequence[Item]) -> Attempt | None:
 
 def _called(episodes: Sequence[Item]) -> list[Attempt]:
     """Tool calls by task. A user's message sets a new task unless it answers a question."""
+    results = _results(episodes)
     attempts = [Attempt([], [])]
-    waiting: list[tuple[list[Move], int]] = []
-    for previous, item in pairwise([None, *episodes]):
-        assert item is not None
-        briefing, moves = attempts[-1]
+    closed = False
+    for item in episodes:
         if _role(item) == "user":
-            if not moves:
-                if previous and _role(previous) == "assistant" and not _asks(previous):
-                    briefing.clear()
-                briefing.append(item)
-            elif previous and _role(previous) == "assistant" and not _asks(previous):
-                attempts.append(Attempt([item], []))
+            if closed:
+                attempts.append(Attempt([], []))
+            # Only the request is the procedure's to cover: the rest is a person talking.
+            if (
+                not (attempts[-1].briefing or attempts[-1].moves)
+                and len(terms(item.text[:400])) > 1
+            ):
+                attempts[-1].briefing.append(item)
         elif _role(item) == "tool_call":
-            waiting.append((moves, len(moves)))
-            moves.append(Move(item.text, item, None))
-        elif _role(item) == "tool_result":
-            for owner, index in waiting:
-                if _call_id(item) in (None, _call_id(owner[index].request)):
-                    waiting[:] = [w for w in waiting if w[0] is not owner or w[1] != index]
-                    owner[index] = owner[index]._replace(result=item)
-                    break
-    # Only the request itself is the procedure's to cover: the rest is a person talking.
-    return [Attempt(_request(briefing), moves) for briefing, moves in attempts if moves]
+            attempts[-1].moves.append(Move(item.text, item, results.get(item.position)))
+        closed = _role(item) == "assistant" and not _asks(item)
+    return [attempt for attempt in attempts if attempt.moves]
+
+
+def _results(episodes: Sequence[Item]) -> dict[int, Item]:
+    """Each call's result, by the call's position: the one with its id, or else the next to come."""
+    results: dict[int, Item] = {}
+    waiting: dict[str | int, int] = {}
+    for item in episodes:
+        call_id = item.episode.call_id if item.episode else None
+        if _role(item) == "tool_call":
+            waiting[call_id or item.position] = item.position
+        elif _role(item) == "tool_result" and (key := call_id or next(iter(waiting), 0)) in waiting:
+            results[waiting.pop(key)] = item
+    return results
 
 
 def _asks(message: Item) -> bool:
-    return bool(_ASKS.search(_OFFERS.sub("", message.text[-400:])))
-
-
-def _call_id(item: Item) -> str | None:
-    return item.episode.call_id if item.episode else None
-
-
-def _request(messages: list[Item]) -> list[Item]:
-    """The first message that is more than a greeting."""
-    return [item for item in messages if len(terms(item.text[:400])) > 1][:1]
+    """Whether the assistant waits for an answer. An offer of more help closes a task."""
+    sentences = re.split(r"(?<=[.!?\n])\s", message.text[-1500:])
+    return any(_ASKS.search(sentence) and not _OFFERS.search(sentence) for sentence in sentences)
