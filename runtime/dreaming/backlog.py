@@ -49,12 +49,10 @@ class Backlog:
         )
 
     @property
-    def due(self) -> datetime | None:
-        """When the scheduler may next dream, or None if nothing waits. Failures put it off."""
-        if not self.waiting:
-            return None
+    def backs_off_until(self) -> datetime | None:
+        """If the latest dream failed, when to try again. Each failure in a row waits longer."""
         if not self._failed_in_a_row:
-            return from_micros(self._state.recorded(self.waiting[0]))
+            return None
         wait = _FIRST_WAIT * 4 ** min(len(self._failed_in_a_row) - 1, 4)
         failed = from_micros(self._state.recorded(self._failed_in_a_row[-1]))
         return failed + min(wait, _LONGEST_WAIT)

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Sequence, Set
 from functools import partial
 from typing import Literal
 
-import anyio.to_thread
 import msgspec
 
 from dreamfold.config import DreamerConfig
@@ -19,6 +18,7 @@ from dreamfold.errors import ModelError
 from dreamfold.models.failures import InvalidReplyError
 from dreamfold.models.language import Call, LanguageModel, Message, OnCall
 from dreamfold.projections.items import Draft
+from dreamfold.projections.threads import in_thread
 
 
 class Proposal(msgspec.Struct, frozen=True):
@@ -67,11 +67,11 @@ async def propose_by_rules(
     region: Region, new: Set[int], scorer: Scorer | None, samples: int
 ) -> list[Proposal]:
     """One proposal, or with a scorer one for each variant, and the groups that lose no utility."""
-    facts = await anyio.to_thread.run_sync(merge_facts, region.memories)
+    facts = await in_thread(merge_facts, region.memories)
     proposals = []
     for variant in range(samples if scorer else 1):
-        procedures = await anyio.to_thread.run_sync(merge_procedures, region.memories, variant)
-        proposal = await anyio.to_thread.run_sync(_rehearsed, region, facts + procedures, new)
+        procedures = await in_thread(merge_procedures, region.memories, variant)
+        proposal = await in_thread(_rehearsed, region, facts + procedures, new)
         if proposal not in proposals:
             proposals.append(proposal)
     if scorer:
@@ -102,7 +102,7 @@ async def _keep_harmless(
 
 
 async def _after(region: Region, rewrite: Rewrite) -> Candidate:
-    return await anyio.to_thread.run_sync(candidate_after, region, rewrite)
+    return await in_thread(candidate_after, region, rewrite)
 
 
 class Player:

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Sequence, Set
 from dreamfold.events.payloads import Entry
 from dreamfold.projections.text import terms
 from dreamfold.writing import english
-from dreamfold.writing.claims import Claim, flips, overlap, read_claims
+from dreamfold.writing.claims import Claim, flips, overlap, read_claims, senses, stem
 
 # The share of a clause's substance that a paraphrase must keep.
-_KEPT = 0.6
+_KEPT, _KEPT_UNCITED = 0.55, 0.8
+_TERSE = 2
+_PAIR = re.compile(r"\b(\w+)(?:,? and|,? or|,) (?=(\w+)(?:[.,;]|$| and| or))")
+_RELATIVE = re.compile(r"last |next |tomorrow|\w+day$")
 _SLOT = re.compile(r"\{[\w -]+\}|<[\w -]+>")
 _MONTHS = frozenset(month.lower() for month in english.MONTHS)
 # Matters on which a person has one answer at a time.
@@ -30,53 +33,92 @@ def claims_of(entry: Entry) -> list[Claim]:
     return read_claims(body(entry))
 
 
-def _person(claim: Claim, people: Set[str]) -> str | None:
-    return claim.owner or next((name for name in claim.names if name in people), None)
+class Ledger:
+    """The clauses that a rewrite must keep, which tell who and what there is to speak of."""
+
+    def __init__(self, owed: Iterable[Claim]) -> None:
+        owed = list(owed)
+        self._people = {claim.owner for claim in owed if claim.owner}
+        self._senses = senses(word for claim in owed for word in claim.words)
+
+    def loss(self, claim: Claim, entry: Sequence[Claim], *, cited: bool) -> str | None:
+        """What an entry lacks of one clause, or None if it states it.
+
+        An entry that cites the clause's memory may put it in freer words than one that does not.
+        """
+        if any(claim.text == other.text and claim.owner == other.owner for other in entry):
+            return None
+        person = self._person(claim)
+        own = [other for other in entry if not person or self._person(other) in (person, None)]
+        # A clause may have been split in two.
+        passages = [own[start : start + size] for size in (1, 2) for start in range(len(own))]
+        named = {name for other in entry for name in other.words}
+        lacks = [self._lacking(claim, passage, named, cited) for passage in passages or [[]]]
+        least = min(lacks, key=len)
+        return ", ".join(dict.fromkeys(least)) or None
+
+    def _person(self, claim: Claim) -> str | None:
+        return claim.owner or next((name for name in claim.names if name in self._people), None)
+
+    def _lacking(
+        self, claim: Claim, passage: Sequence[Claim], named: Set[str], cited: bool
+    ) -> list[str]:
+        words = {word for other in passage for word in other.words}
+        lacking = _missing_specifics(claim, words, named)
+        found, substance = senses(words), senses(claim.substance)
+        if substance <= found and (substance or claim.values or claim.names.keys() - {claim.owner}):
+            kept = True
+        elif len(substance) <= _TERSE and substance - found and self._has_foreign(passage):
+            # In so few words, one that is exchanged makes it another fact.
+            kept = False
+        elif _cuts_a_list(claim, found) and not self._has_foreign(passage):
+            kept = False
+        else:
+            kept = overlap(claim, *passage) >= (_KEPT if cited else _KEPT_UNCITED)
+        if lacking or not kept:
+            wanted = claim.substance or claim.terms.keys()
+            missing = (key for key in claim.terms if key in wanted and not senses([key]) <= found)
+            lacking += (claim.terms[key] for key in missing)
+        return lacking or _changed_mood(claim, passage)
+
+    def _has_foreign(self, passage: Sequence[Claim]) -> bool:
+        return any(senses(claim.substance) - self._senses for claim in passage)
 
 
-def loss(claim: Claim, entry: Sequence[Claim], people: Set[str]) -> str | None:
-    """What an entry lacks of one clause, or None if it states it. `people` are known owners."""
-    if any(claim.text == other.text and claim.owner == other.owner for other in entry):
-        return None
-    person = _person(claim, people)
-    own = [other for other in entry if not person or _person(other, people) in (person, None)]
-    # A clause may have been split in two.
-    passages = [own[start : start + size] for size in (1, 2) for start in range(len(own))]
-    named = set[str]().union(*(other.words for other in entry))
-    lacks = [_lacking(claim, passage, named) for passage in passages or [[]]]
-    return ", ".join(min(lacks, key=len)) or None
-
-
-def _lacking(claim: Claim, passage: Sequence[Claim], named: Set[str]) -> list[str]:
-    words = set[str]().union(*(other.words for other in passage))
-    lacking = [
-        name
-        for key, name in claim.names.items()
-        if key not in (named if key == claim.owner else words)
-    ]
-    # "Last week" may give way to the date that it stood for.
-    dated = any(word in _MONTHS or re.fullmatch(r"\d{4}", word) for word in words)
-    relative = " ".join(key for key in claim.values if re.match("last|next|yes|tom", key))
-    lacking += (
-        said
-        for key, said in claim.values.items()
-        if key not in words and not (dated and key.isalpha() | (" " in key) and key in relative)
-    )
-    if claim.relative and claim.relative.isdisjoint(words):
-        lacking += (said for key, said in claim.terms.items() if key in claim.relative)
+def _cuts_a_list(claim: Claim, found: Set[str]) -> bool:
+    """Whether "kiwi and peanuts" has become "kiwi"."""
     substance = claim.substance
-    anchors = {*substance, *claim.values, *claim.names} - {claim.owner}
-    wanted = substance or (set() if anchors else set(claim.terms))
-    if lacking or len(wanted & words) < _KEPT * len(wanted):
-        lacking += (said for key, said in claim.terms.items() if key in wanted - words)
-    if lacking:
-        return lacking
+    pairs = ({*map(stem, pair)} for pair in _PAIR.findall(claim.text))
+    return any(
+        len(senses(pair) & found) == 1 < len(senses(pair)) for pair in pairs if pair <= substance
+    )
+
+
+def _missing_specifics(claim: Claim, words: Set[str], named: Set[str]) -> list[str]:
+    """The clause's names, numbers and dates that are gone. Its owner may be named elsewhere."""
+    names = claim.names.items()
+    missing = [name for key, name in names if key not in (named if key == claim.owner else words)]
+    # "Last Friday" may give way to the date that it stood for.
+    dated = any(word in _MONTHS or re.fullmatch(r"\d{4}", word) for word in words)
+    for key, said in claim.values.items():
+        if key not in words and not (dated and _RELATIVE.match(key)):
+            missing.append(said)
+    if claim.relative.isdisjoint(words):
+        missing += (said for key, said in claim.terms.items() if key in claim.relative)
+    return missing
+
+
+def _changed_mood(claim: Claim, passage: Sequence[Claim]) -> list[str]:
     closest = max(passage, key=lambda other: overlap(claim, other), default=claim)
-    negated = any(other.is_negative for other in passage)
-    if flips(claim, closest) or (claim.denials and not negated):
-        return ["its negation" if claim.denials else "that it is so: a negation was added"]
+    negative = any(
+        other.denials
+        or english.NEGATIVE.intersection(other.terms.values()) - {*claim.terms.values()}
+        for other in passage
+    )
+    if flips(claim, closest) or (claim.denials and not negative):
+        return ["its negation" if claim.denials else "it without a negation"]
     if _PLANNED.search(claim.text) and not any(other.is_intention for other in passage):
-        return ["that it is only planned"]
+        return ["it as only planned"]
     return []
 
 
@@ -94,10 +136,6 @@ def without_slots(text: str) -> str:
 
 def _literal(text: str) -> set[str]:
     return set(terms(without_slots(text)))
-
-
-def people_in(claims: Iterable[Claim]) -> set[str]:
-    return {claim.owner for claim in claims if claim.owner}
 
 
 def supersedes(later: Claim, earlier: Claim) -> bool:

@@ -1,9 +1,7 @@
 """One dream: choose a region, have it rewritten, and apply that as one event or not at all."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
-import anyio.to_thread
 import msgspec
 
 from dreamfold.core.journal import Batch
@@ -24,6 +22,7 @@ from dreamfold.models.language import LanguageModel
 from dreamfold.models.roster import RULES
 from dreamfold.projections.items import Item
 from dreamfold.projections.state import BankState, Status
+from dreamfold.projections.threads import in_thread
 
 # The instructions and the tools' schemas.
 _PROMPT_TOKENS = 1_000
@@ -33,9 +32,14 @@ class _StaleError(ConflictError):
     """Something that a dream had read left the bank while it was at work."""
 
 
-def next_dream(bank: OpenBank) -> datetime | None:
-    """From when the scheduler has a dream to run, or None if no memory waits for one."""
-    return Backlog(bank.state).due
+async def next_due(bank: OpenBank) -> float | None:
+    """The seconds until the scheduler has a dream to run, or None if no memory waits for one."""
+    await bank.refresh()
+    backlog = Backlog(bank.state)
+    if not backlog.waiting:
+        return None
+    until = backlog.backs_off_until
+    return max(0.0, (until - bank.services.clock()).total_seconds()) if until else 0.0
 
 
 async def dream(
@@ -71,7 +75,7 @@ async def dream(
         region, proposal = await attempt.propose(backlog, new)
         if not dry_run:
             return await report_of(bank, await attempt.commit(region, proposal))
-        report = await anyio.to_thread.run_sync(attempt.preview, region, proposal)
+        report = await in_thread(attempt.preview, region, proposal)
     except _StaleError as error:
         report = DreamReport(outcome="stale", reason=str(error))
     except CapReachedError as error:
@@ -153,8 +157,8 @@ class _Dream:
     async def commit(self, region: Region, proposal: Proposal) -> int:
         shown = tuple(sorted(self.recorder.shown))
         rewrite = proposal.rewrite
-        changes = await anyio.to_thread.run_sync(_changes, region, proposal)
-        before, after = await anyio.to_thread.run_sync(sizes, region.memories, *changes)
+        changes = await in_thread(_changes, region, proposal)
+        before, after = await in_thread(sizes, region.memories, *changes)
         members = tuple(memory.position for memory in region.memories)
         calls = tuple(self.recorder.positions)
         verdict = Verdict(

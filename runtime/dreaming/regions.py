@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-import anyio.to_thread
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +15,7 @@ from dreamfold.projections.items import KINDS, Item
 from dreamfold.projections.lineage import source_episodes
 from dreamfold.projections.state import Status
 from dreamfold.projections.text import count_tokens, query_terms, terms
+from dreamfold.projections.threads import in_thread
 
 # The most new memories in one dream of the rules, and the most that a model's region is cut from.
 _MOST_FOR_RULES = 5_000
@@ -123,11 +123,11 @@ async def region_for_model(
     working = [p for p in _recent(library, backlog, sessions) if p not in taken]
     fresh = await library.view.items(new[:_MOST_TO_CHOOSE_FROM])
     recent = await library.view.items(working[-_MOST_TO_CHOOSE_FROM:])
-    ranked = await anyio.to_thread.run_sync(_by_subject, fresh[0], fresh[1:])
+    ranked = await in_thread(_by_subject, fresh[0], fresh[1:])
     core = _fill([fresh[0]], ranked, 2 * tokens // 3, max(2, 2 * entries // 3))
     inside = {memory.position for memory in core}
     alike = await library.look_alikes(core, [p for p in backlog.eligible if p not in inside])
-    rest = await anyio.to_thread.run_sync(_by_subject, fresh[0], recent)
+    rest = await in_thread(_by_subject, fresh[0], recent)
     return await library.region(_fill(core, [*alike, *ranked, *rest], tokens, entries))
 
 

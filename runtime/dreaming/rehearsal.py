@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from dreamfold.dreaming.coverage import (
+    Ledger,
     body,
     claims_of,
     follows,
-    loss,
-    people_in,
     supersedes,
     without_slots,
 )
@@ -117,9 +116,9 @@ def _to_keep(memory: Item, after: Candidate) -> list[Claim]:
 
 def _losses(retired: Sequence[Item], after: Candidate) -> Iterator[tuple[int, str]]:
     """Each retired memory that is not restated, superseded, or an instance of a procedure."""
-    heirs = [claims_of(item.entry) for item in after if item.entry] or [[]]
+    heirs = [({*m.sources}, claims_of(m.entry)) for m in after if m.entry] or [(set(), [])]
     owed = [(memory, _to_keep(memory, after)) for memory in retired]
-    people = people_in(claim for claims in (*heirs, *(c for _, c in owed)) for claim in claims)
+    ledger = Ledger(claim for _, claims in owed for claim in claims)
     cited = {source for heir in after for source in heir.sources}
 
     def superseded(memory: Item, claim: Claim) -> bool:
@@ -129,7 +128,7 @@ def _losses(retired: Sequence[Item], after: Candidate) -> Iterator[tuple[int, st
     for memory, claims in owed:
         lost = []
         for claim in claims:
-            lacks = [loss(claim, heir, people) for heir in heirs]
+            lacks = [ledger.loss(claim, said, cited=memory.id in ids) for ids, said in heirs]
             if all(lacks) and not superseded(memory, claim):
                 lost.append(min(filter(None, lacks), key=len))
         if lost:
@@ -171,12 +170,14 @@ def credited(region: Region, rewrite: Rewrite) -> Rewrite:
         for memory in region.memories
         if memory.entry and memory.kind == "semantic" and memory.position in rewrite.retired
     }
-    people = people_in(claim for claims in facts.values() for claim in claims)
+    ledger = Ledger(claim for claims in facts.values() for claim in claims)
     added = []
     for draft in rewrite.added:
         said = claims_of(draft.entry)
         restated = (
-            p for p, claims in facts.items() if not any(loss(c, said, people) for c in claims)
+            p
+            for p, claims in facts.items()
+            if not any(ledger.loss(c, said, cited=False) for c in claims)
         )
         sources = sorted({*draft.sources, *restated}) if draft.sources else ()
         added.append(Draft(draft.entry, tuple(sources)))

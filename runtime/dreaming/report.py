@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
-import anyio.to_thread
 import msgspec
 
 from dreamfold.core.open_bank import OpenBank
@@ -12,6 +11,7 @@ from dreamfold.dreaming.rewrite import tokens_of
 from dreamfold.events.payloads import Entry, Verdict
 from dreamfold.events.types import ModelCalled, RegionKept
 from dreamfold.projections.items import Item
+from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 
 # Only the first four are in the log. A dry run that would be applied is "proposed".
@@ -56,7 +56,7 @@ def _marked(mark: str, text: str) -> str:
 
 def diff_of(retired: Sequence[Item], added: Sequence[Item], refused: Sequence[Entry] = ()) -> str:
     """Each added memory under those that it replaces, and then what left with no heir."""
-    left, lines = {memory.id: memory for memory in retired}, []
+    left, lines = {memory.id: memory for memory in retired}, list[str]()
     for heir in added:
         lines += (_marked("-", f"{id} {left.pop(id).text}") for id in heir.sources if id in left)
         lines.append(_marked("+", f"{heir.id} {heir.text}"))
@@ -102,7 +102,7 @@ async def report_of(bank: OpenBank, position: int) -> DreamReport:
         tokens_before=dream.tokens_before,
         tokens_after=dream.tokens_after,
         region=tuple(map(view.id_of, dream.region)),
-        diff=await anyio.to_thread.run_sync(diff_of, *changed, verdict.proposed),
+        diff=await in_thread(diff_of, *changed, verdict.proposed),
         objections=verdict.objections,
         consolidator=verdict.consolidator,
         rewards=verdict.rewards,

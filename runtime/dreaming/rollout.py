@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import anyio.to_thread
-
 from dreamfold.dreaming.coverage import body
 from dreamfold.dreaming.merging import with_coordinates
 from dreamfold.dreaming.rehearsal import credited, rehearse
@@ -19,6 +17,7 @@ from dreamfold.fence import fence
 from dreamfold.observing.secrets import mask_secrets
 from dreamfold.projections.items import Draft, Item
 from dreamfold.projections.text import count_tokens
+from dreamfold.projections.threads import in_thread
 from dreamfold.writing.claims import unsupported
 from dreamfold.writing.restating import title_of
 
@@ -212,7 +211,7 @@ class Rollout:
         for alias in set(action.drop):
             del self._drafts[alias]
         mending = bool(self.objections)
-        self.rewrite, self.objections = await anyio.to_thread.run_sync(self._judge, action.keep)
+        self.rewrite, self.objections = await in_thread(self._judge, action.keep)
         if mending or not self.objections:
             self.done = True
             return "Refused." if self.objections else "Accepted."

@@ -6,11 +6,11 @@ import random
 from collections.abc import Awaitable, Callable
 from numbers import Real
 
-import anyio.to_thread
 import msgspec
 
 from dreamfold.dreaming.rewrite import Candidate
 from dreamfold.errors import InputError
+from dreamfold.projections.threads import in_thread
 
 # Higher is better. A plain function runs in a thread.
 Utility = Callable[[Candidate], float | Awaitable[float]]
@@ -40,7 +40,7 @@ class Scorer:
     async def utility(self, bank: Candidate) -> float:
         content = tuple(sorted(memory.text for memory in bank))
         if content not in self._scores:
-            score = await anyio.to_thread.run_sync(self._utility, bank)
+            score = await in_thread(self._utility, bank)
             if inspect.isawaitable(score):
                 score = await score
             if not isinstance(score, Real) or not math.isfinite(score):

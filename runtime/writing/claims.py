@@ -21,7 +21,7 @@ _SENTENCE_END = re.compile(
 _LIST_MARK = re.compile(r"^\s*(?:\d{1,3}[.)]|[-*•])\s+")
 _LABEL = re.compile(r"^(?:\[[^\]]*\]\s*)?([^\W\d][\w.' -]{0,40}?)(?: \([^)]*\))?: ")
 _CLAUSE = re.compile(
-    r";\s+|,?\s+(?:and|but|while|whereas)\s+(?=[A-Z]\w+(?:'s\s|\s+(?:also\s|\w+(?:s|ed)\b|"
+    r";\s+|,?\s+(?:and|but|while|whereas)\s+(?=[A-Z]\w+(?:'s\s|\s+(?:also\s|[a-z]+(?:s|ed)\b|"
     + "|".join(rf"{verb}\b" for verb in sorted({*english.IRREGULAR_PAST, *english.AUXILIARIES}))
     + ")))"
 )
@@ -51,7 +51,9 @@ _KIN = re.compile(
 )
 _SUGGESTION = re.compile(r"\b(?:[Yy]ou (?:could|should|might|can|may)|[Ii]f you|[Ww]hy not)\b")
 _CONTRACTED = re.compile(r"\b(?:can'?t|won'?t)\b|n't\b|(?<=\bdo)nt\b", re.IGNORECASE)
-_IDIOM = re.compile(r"\bnot (?:only|just|wait|help but)\b|\bno (?:matter|doubt)\b", re.IGNORECASE)
+_IDIOM = re.compile(
+    r"\bnot (?:only|just|far|wait|help but)\b|\bno (?:matter|doubt)\b", re.IGNORECASE
+)
 _CJK_NEGATION = re.compile(
     r"(?<![少危])な(?:い|かった|く)|ません|[不没](?=[是会能喜想有吃在])|않|없"
 )
@@ -71,8 +73,16 @@ _FUNCTION = (
     | english.FILLERS
     | english.NEGATORS
 )
+_AFTER_A_SUBJECT = {
+    *("s", ":", "and", "never", "no", "not", "now", "often", "once"),
+    *english.AUXILIARIES,
+    *english.IRREGULAR_PAST,
+    *english.FILLERS - {"a", "an", "the"},
+}
 # How many words after a negation it is taken to cover.
 _SCOPE = 3
+_ROOT = 5
+_LIGHT_WEIGHT = 0.3
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -101,10 +111,6 @@ class Claim(msgspec.Struct, frozen=True):
         return self.terms.keys() - _light()
 
     @property
-    def is_negative(self) -> bool:
-        return bool(self.denials or english.NEGATIVE.intersection(self.terms.values()))
-
-    @property
     def is_intention(self) -> bool:
         return not english.INTENDING.isdisjoint(re.findall(r"\b[a-z]+", self.text))
 
@@ -113,7 +119,17 @@ class Claim(msgspec.Struct, frozen=True):
 def stem(word: str) -> str:
     """One form for all of a word's inflections, or "" for a stop word."""
     lower = word.lower()
-    return "".join(terms(english.IRREGULAR.get(lower, lower)))
+    return "".join(terms(english.IRREGULAR.get(lower, lower))[-1:])
+
+
+@lru_cache(maxsize=1)
+def _synonyms() -> dict[str, str]:
+    return {stem(word): stem(words[0]) for words in english.SYNONYMS for word in words}
+
+
+def senses(words: Iterable[str]) -> set[str]:
+    """Coarser forms of terms, which common synonyms and words of one root share."""
+    return {_synonyms().get(word, word)[:_ROOT] for word in words}
 
 
 @lru_cache(maxsize=1)
@@ -144,8 +160,10 @@ def _clauses(sentence: str) -> Iterator[str]:
     start = 0
     for joint in _CLAUSE.finditer(sentence):
         # "Ana and Bo moved" has one subject; "Ana stayed and Bo moved" has two.
-        if joint[0][0] in ";," or sentence[start : joint.start()].rpartition(" ")[2].islower():
-            yield sentence[start : joint.start()]
+        before = sentence[start : joint.start()]
+        listed = not before.rpartition(" ")[2].islower() and (joint[0][0] != "," or "," in before)
+        if "and" not in joint[0] or not listed:
+            yield before
             start = joint.end()
     yield sentence[start:]
 
@@ -175,6 +193,10 @@ def _take_dates(text: str, values: dict[str, str]) -> str:
     return text
 
 
+def _is_apposition(tokens: Sequence[str]) -> bool:
+    return len(tokens) == 2 and tokens[0] == "," and tokens[1] in ("a", "an", "who", "whose")
+
+
 def _is_name(tokens: Sequence[str], index: int) -> bool:
     word = tokens[index]
     if word.islower() or not word.lower().islower() or len(word) == 1:
@@ -187,8 +209,8 @@ def _is_name(tokens: Sequence[str], index: int) -> bool:
     after = tokens[index + 1] if index + 1 < len(tokens) else ""
     verb_like = word.endswith(("ing", "ly")) and len(word) > 5
     return not verb_like and (
-        after in ("s", ":", "and", "never", *english.AUXILIARIES, *english.IRREGULAR_PAST)
-        or after in english.FILLERS - {"a", "an", "the"}
+        after in _AFTER_A_SUBJECT
+        or _is_apposition(tokens[index + 1 : index + 3])
         or after.endswith(("s", "ed", "ly"))
         or after.istitle()
     )
@@ -256,7 +278,7 @@ def _owner(
     if lower[0] == "user" or lower[:2] == ["the", "user"]:
         return "user"
     # "Thanks, Mel" and "Mel, look" address someone and say nothing of them.
-    if tokens[0] in names.values() and lower[1:2] != [","]:
+    if tokens[0] in names.values() and (lower[1:2] != [","] or _is_apposition(tokens[1:3])):
         return _name_key(tokens[0])
     if lower[0] in english.FIRST_PERSON:
         return speaker
@@ -264,11 +286,12 @@ def _owner(
     return earlier if subjectless or lower[0] in english.THIRD_PERSON else None
 
 
-def overlap(claim: Claim, other: Claim) -> float:
-    """The share of what `claim` says of its owner that `other` has too. Light words count less."""
-    weights = {word: 0.3 if word in _light() else 1.0 for word in claim.words - {claim.owner}}
-    shared = sum(weights[word] for word in other.words & weights.keys())
-    return shared / sum(weights.values()) if weights else 0.0
+def overlap(claim: Claim, *others: Claim) -> float:
+    """The share of what `claim` says of its owner that others have too. Light words count less."""
+    light = senses(claim.terms.keys() & _light())
+    said, found = senses(claim.words - {claim.owner}), senses(w for o in others for w in o.words)
+    weights = {sense: _LIGHT_WEIGHT if sense in light else 1.0 for sense in said}
+    return sum(weights[sense] for sense in said & found) / sum(weights.values()) if said else 0.0
 
 
 def flips(claim: Claim, other: Claim) -> bool:
@@ -277,13 +300,14 @@ def flips(claim: Claim, other: Claim) -> bool:
 
 
 def _denies(claim: Claim, other: Claim) -> bool:
-    if english.NEGATIVE.intersection(other.terms.values()):
+    # "Dislikes" may stand for "does not like", unless both clauses have it.
+    if any(w in english.NEGATIVE and key not in claim.terms for key, w in other.terms.items()):
         return False
-    affirmed = other.words.difference(*other.denials)
+    denied_too = senses(word for denial in other.denials for word in denial)
+    affirmed = senses(other.words - {other.owner or ""}) - denied_too
     return any(
-        2 * len(denied & affirmed) >= len(denied)
-        and not any(denied & also for also in other.denials)
-        for denied in claim.denials
+        3 * len(denied & affirmed) >= len(denied) and denied.isdisjoint(denied_too)
+        for denied in map(senses, claim.denials)
     )
 
 
@@ -310,6 +334,7 @@ class Evidence:
         self._claims = [claim for text in texts for claim in read_claims(text)]
         self._written = unicodedata.normalize("NFKC", " ".join(texts)).casefold()
         known = self._known = set[str]().union(*(claim.words for claim in self._claims))
+        self._senses = senses(known)
         for number, words in (("1", "one first"), ("2", "second both couple pair")):
             if not known.isdisjoint(map(stem, words.split())):
                 known.add(number)
@@ -327,7 +352,7 @@ class Evidence:
     def fault(self, claim: Claim) -> str | None:
         """Why the claim as a whole is not borne out by the clauses that are closest to it."""
         specifics = {*claim.substance, *claim.values, *claim.names} - {claim.owner}
-        if claim.substance and 3 * len(specifics & self._known) < len(specifics):
+        if claim.substance and 3 * len(senses(specifics) & self._senses) < len(senses(specifics)):
             return "not in the evidence"
         scored = [(overlap(claim, c), c) for c in self._claims if not c.text.endswith("?")]
         best = max((score for score, _ in scored), default=0.0)

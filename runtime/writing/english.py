@@ -9,6 +9,10 @@ def _pairs(text: str) -> dict[str, str]:
     return {key: value for key, _, value in (pair.partition(":") for pair in text.split())}
 
 
+def _groups(text: str) -> list[list[str]]:
+    return [group.split("/") for group in text.split()]
+
+
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August"),
     *("September", "October", "November", "December"),
@@ -39,9 +43,24 @@ IRREGULAR_PAST = _pairs(
 IRREGULAR = IRREGULAR_PAST | _pairs(
     """begun:begin broken:break chosen:choose done:do drawn:draw driven:drive eaten:eat flown:fly
     given:give goes:go gone:go gotten:get grown:grow known:know seen:see spoken:speak taken:take
-    written:write children:child kids:child kid:child mom:mother mum:mother dad:father grandma:grandmother
-    grandpa:grandfather buddy:friend
-    people:person allergic:allergy"""
+    written:write children:child kids:child kid:child mom:mother mum:mother dad:father
+    grandma:grandmother grandpa:grandfather buddy:friend people:person allergic:allergy"""
+)
+
+SYNONYMS = _groups(
+    """big/large/huge small/little/tiny difficult/hard/tough/challenging/tricky/struggle
+    buy/purchase begin/start/launch finish/complete/end quit/leave/resign move/relocate live/reside
+    job/work/employment/career store/shop house/home/place apartment/flat car/vehicle film/movie
+    photo/picture/photograph/pic/image trip/travel/journey/visit/tour holiday/vacation ill/sick
+    doctor/physician dog/pup/puppy cat/kitten exercise/workout/fitness calm/relax/soothe/unwind
+    happy/glad/joy/cheer/happiness/delight afraid/scared/fear worry/concern/anxious tired/exhausted
+    motivate/inspire/encourage support/help/assist like/love/enjoy/adore/passion/fan/fond
+    value/cherish/treasure/appreciate think/believe/consider plan/intend/aim want/wish/hope
+    say/tell/mention/express/state suggest/recommend/advise/advice/propose get/receive/obtain
+    make/create/build fix/repair/mend cost/price/pay/fee money/funds/cash study/learn class/course
+    contest/competition/tournament/compete show/display/demonstrate choose/pick/select
+    talk/speak/chat/discuss/conversation fast/quick important/crucial/essential/vital/key
+    grateful/thankful/thank/gratitude courage/brave strong/strength healthy/health"""
 )
 
 NEGATORS = _words("not no never none nobody nothing neither nor cannot without unable")
@@ -52,9 +71,9 @@ NEGATIVE = _words(
 )
 # Words that make what follows something other than a present fact.
 HEDGES = _words(
-    """almost consider considering considers could former formerly hope hopes hoping if maybe
-    might once perhaps plan planning plans possibly previously probably rarely seldom should
-    sometimes unless until used want wanted wants was were will wish wishes would"""
+    """almost consider considering considers could former formerly hope hopes hoping if maybe might
+    once perhaps plan planning plans possibly previously probably rarely seldom should sometimes
+    unless until used want wanted wants was were will wish wishes would"""
 )
 # Words that mark a plan, a wish or a possibility.
 INTENDING = _words(
@@ -78,8 +97,8 @@ PREPOSITIONS = _words(
     toward towards under until up upon via with within"""
 )
 CONJUNCTIONS = _words(
-    """although and because but if or since so that though unless when where whereas which while
-    who yet"""
+    """although and because but if or since so that though unless when where whereas which while who
+    yet"""
 )
 THIRD_PERSON = _words("he her hers him his she their them they")
 FIRST_PERSON = _words("i me mine my myself our ours us we")
@@ -106,11 +125,11 @@ LIGHT = _words(
     itself join joy keen keep key kind know last lately learn let life like likely little look lot
     love main major make manage many matter may mean mention might moment more most much multiple
     must myself need new next nice note now numerous obtain offer often one only opportunity other
-    own part participate particular particularly passion passionate past person personal pick place
-    plan please plus positive prefer prepare process provide purchase pursue put rather realize
-    receive recent recently recommend regard regularly relate remain remember remind report same
-    say second see seek seem sense set several share should show significant similar some someone
-    something soon special specifically spend start state stay strong stuff such suggest sure take
-    talk tell thankful themselves thing think thrill time together try type typically upcoming use
-    user usually value various view visit want way well wish wonderful"""
+    own part participate particular particularly passion passionate past per person personal pick
+    place plan please plus positive prefer prepare process provide purchase pursue put rather
+    realize receive recent recently recommend regard regularly relate remain remember remind report
+    same say second see seek seem sense set several share should show significant similar some
+    someone something soon special specifically spend start state stay strong stuff such suggest
+    sure take talk tell thankful themselves thing think thrill time together try type typically
+    upcoming use user usually value various view visit want way well wish wonderful"""
 )
