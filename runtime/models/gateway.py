@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dreamfold.errors import ModelError
 from dreamfold.models.failures import ContextOverflowError, SchemaRefusedError, UnavailableError
+from dreamfold.projections.threads import in_thread
 
 T = TypeVar("T")
 
@@ -57,7 +58,7 @@ class Gateway:
 
     async def profile(self) -> Profile:
         if self._profile is None:
-            self._profile = await asyncio.to_thread(self._look_up)
+            self._profile = await in_thread(self._look_up)
         return self._profile
 
     async def request(self, operation: str, **arguments: Any) -> Any:

@@ -1,6 +1,5 @@
 """Language models: validated replies and tool calls, with every attempt counted and reported."""
 
-import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
@@ -20,6 +19,7 @@ from dreamfold.models.failures import (
 from dreamfold.models.gateway import Gateway, pause
 from dreamfold.models.replies import parse, schema_of, without_thinking
 from dreamfold.projections.text import count_tokens
+from dreamfold.projections.threads import in_thread
 
 S = TypeVar("S", bound=msgspec.Struct)
 T = TypeVar("T")
@@ -139,7 +139,7 @@ class LanguageModel:
         on_call: OnCall | None,
     ) -> T:
         profile = await self._gateway.profile()
-        sent = await asyncio.to_thread(count_tokens, _json([messages, options.get("tools", [])]))
+        sent = await in_thread(count_tokens, _json([messages, options.get("tools", [])]))
         limit = self.config.reply_tokens
         if self._budget:
             reserved = await self._budget.reserve(sent + limit, profile.cost(sent, limit) or 0)

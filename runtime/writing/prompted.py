@@ -4,7 +4,6 @@ The prompt is written for capable models. Nothing that a model returns is truste
 kept only if the episodes that it cites bear it out, and its dates come from our own grounding.
 """
 
-import asyncio
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +18,9 @@ from dreamfold.models.language import LanguageModel, Message, OnCall
 from dreamfold.projections.dates import Cue, ground
 from dreamfold.projections.items import Draft, Item
 from dreamfold.projections.text import count_tokens, terms
+from dreamfold.projections.threads import in_thread
 from dreamfold.writing.claims import unsupported
+from dreamfold.writing.restating import title_of
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +58,6 @@ record. Leave out any of these that the records do not give."""
 # The instructions, the schema and the fence, with some to spare.
 _OVERHEAD_TOKENS = count_tokens(_INSTRUCTIONS) + 400
 _SHORTEST_CLIP = 200
-_LABEL_WORDS = 6
 _NEIGHBOURS = ((0,), (-1, 0), (0, 1), (-2, -1, 0))
 _MICROSECOND = timedelta(microseconds=1)
 
@@ -114,11 +114,11 @@ async def write_with_model(
 ) -> list[Draft]:
     """The memories in a window of episodes. A model that fails raises; it never gives `[]`."""
     room = model.config.context_tokens - model.config.reply_tokens - _OVERHEAD_TOKENS
-    records, transcript = await asyncio.to_thread(_fit, episodes, room)
+    records, transcript = await in_thread(_fit, episodes, room)
     if not records:
         return []
     reply = await model.structured(_prompt(transcript, outcome), Notes, on_call=on_call)
-    drafts = await asyncio.to_thread(lambda: [_draft(note, records) for note in reply.memories])
+    drafts = await in_thread(lambda: [_draft(note, records) for note in reply.memories])
     if dropped := drafts.count(None):
         logger.warning(
             "Dropped %d of the %d memories that %s wrote for %s to %s: they cite no episode, or "
@@ -213,7 +213,7 @@ def _entry(
     speakers = [record.item.speaker for record in cited]
     return Entry(
         kind="procedural" if steps else "semantic",
-        name=_label(note.name if borne_out(note.name.lower()) else summary),
+        name=title_of(note.name.strip() if borne_out(note.name.lower()) else summary),
         summary=summary,
         details="" if note.details.strip() in summary else borne_out(note.details),
         steps=steps,
@@ -221,7 +221,7 @@ def _entry(
         participants=among_mentioned(note.participants),
         location=places[0] if places else None,
         entities=among_mentioned(note.entities),
-        topic=_label(note.topic) or None,
+        topic=title_of(note.topic.strip()) or None,
         event_time=None if steps else _event_time(note, cited),
     )
 
@@ -233,10 +233,6 @@ def _evidence(cited: Sequence[_Record], window: Sequence[_Record]) -> list[str]:
     dates = named or [record.day for record in cited]
     said = [f"{record.who}: {record.text}" for record in cited]
     return [*said, *dict.fromkeys([*dates, *(record.who for record in window)])]
-
-
-def _label(text: str) -> str:
-    return " ".join(text.split()[:_LABEL_WORDS]).rstrip(".,")
 
 
 def _event_time(note: Note, cited: Sequence[_Record]) -> Interval | None:
