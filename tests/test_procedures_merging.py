@@ -233,3 +233,41 @@ def test_any_merge_is_smaller_and_stands_for_each_memory_it_replaces(rows, varia
         replaced = [left.pop(position) for position in draft.sources]
         assert all(is_instance(item.entry, draft.entry) for item in replaced)
         assert count_tokens(draft.entry.text) < sum(count_tokens(item.text) for item in replaced)
+
+
+def test_a_step_that_most_had_no_need_of_is_kept_for_those_who_did():
+    def repair(thing, room):
+        back = [] if room == "bench" else ["go to bench"]
+        steps = (f"go to {room}", f"take {thing}", *back, f"solder {thing}")
+        return memory(procedure(f"Repair the {thing} that lies at the {room}.", *steps))
+
+    rooms = ("bench", "bench", "attic", "bench", "porch")
+    things = ("radio", "lamp", "fan", "clock", "bell")
+    (draft,) = merge_procedures([repair(*pair) for pair in zip(things, rooms, strict=True)])
+    assert draft.entry.steps == ("go to {b}", "take {a}", "go to bench", "solder {a}")
+
+
+def shell(request, *commands):
+    return calls(request, *(("sh", {"command": command}) for command in commands))
+
+
+def test_commands_inside_one_tool_keep_their_words():
+    def release(version, commit):
+        return shell(
+            f"Release {version}", f"git checkout {commit}", "make dist", f"git tag {version}"
+        )
+
+    (draft,) = merge_procedures([release("v1.2", "a1f"), release("v1.3", "b2e")])
+    assert [json.loads(step[3:-1])["command"] for step in draft.entry.steps] == [
+        "git checkout {b}",
+        "make dist",
+        "git tag {a}",
+    ]
+
+
+def test_like_requests_that_were_met_in_unlike_ways_keep_their_specifics():
+    memories = [
+        shell("Fix the login bug", "grep -rn session auth/login.py", "pytest tests/auth"),
+        shell("Fix the build bug", "rm -r node_modules build", "npm install --legacy-peer-deps"),
+    ]
+    assert merge_procedures(memories) == []

@@ -71,7 +71,7 @@ def frame(texts: Sequence[str]) -> Frame:
 
 
 def bind(template: str, text: str) -> tuple[dict[str, str], float]:
-    """The values that a text gives a template's slots, and how well the rest agrees, from 0 to 1."""
+    """The values that a text gives a template's slots, and the share of the rest that agrees."""
     values: dict[str, str] = {}
     shared = frame([template, text])
     agreed, differing = len(words(shared.text([""] * len(shared.gaps)))), 0

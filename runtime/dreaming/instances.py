@@ -13,6 +13,7 @@ _SIMILAR_VERBS = 0.5
 _SIMILAR_REQUESTS = 0.3
 _SIMILAR_TOOLS = 0.8
 _NEAR_COPY = 0.7
+_METHOD_KEPT = 0.5
 _COURTESIES = frozenset(terms("hi hello hey please thanks help assist like need want hope some"))
 
 
@@ -24,6 +25,10 @@ def is_instance(memory: Entry, procedure: Entry) -> bool:
         return False
     kept = {gist(note) for note in read_details(procedure.details)[1]}
     said = set(terms(procedure.text))
+    # Slots may not swallow the method: most words of the steps are kept, or come from the task.
+    method = {term for term in _terms(" ".join(memory.steps)) if term.isalpha()}
+    if method and _share(method, said | _terms(memory.summary)) < _METHOD_KEPT:
+        return False
     return all(
         gist(note) in kept or _share(terms(gist(note)), said) >= _NEAR_COPY
         for note in read_details(memory.details)[1]

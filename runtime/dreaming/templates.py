@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from dreamfold.dreaming.consensus import Run, consensus
+from dreamfold.dreaming.consensus import consensus
 from dreamfold.dreaming.families import families
 from dreamfold.dreaming.instances import is_instance, same_task
+from dreamfold.dreaming.slots import Run
 from dreamfold.events.payloads import Entry
 from dreamfold.projections.items import Draft, Item
 from dreamfold.projections.text import count_tokens

@@ -51,9 +51,11 @@ def _procedure(attempt: Attempt, *, confirmed: bool) -> Draft | None:
     heard = any(move.answer for move in attempt.moves)
     useful = [m for m in attempt.moves if not (m.refused or m.needless or (heard and _is_aside(m)))]
     steps = _rolled([_action(move, _VALUE_CHARACTERS) for move in _without_loops(useful)])
-    # One action is no procedure, and unless someone vouches for it, nor is one tool used often.
-    kinds = {step.action if confirmed else verb(step.action) for step in steps}
-    if len(kinds) < 2 or len(steps) > _MOST_STEPS:
+    # One action is no procedure, however often it recurs. Nor are two uses of one tool, unless
+    # someone vouches for them.
+    kinds = {re.sub(r"\d+", "", action) for step in steps for action in step.actions}
+    least = 2 if confirmed or len(set(map(verb, kinds))) > 1 else 3
+    if len(kinds) < least or len(steps) > _MOST_STEPS:
         return None
     entry = Entry(kind="procedural", summary=_task(attempt), steps=tuple(map(str, steps)))
     return _draft(entry, attempt.briefing, attempt.moves)
@@ -113,7 +115,9 @@ def _without_loops(moves: Sequence[Move]) -> list[Move]:
     kept: list[Move] = []
     run: dict[tuple[str, str], int] = {}
     for move in moves:
-        if kept and verb(kept[-1].action) != verb(move.action):
+        # A silent answer shows nothing of where things stand, and one tool may do anything.
+        blind = not move.answer or read_call(move.action)
+        if blind or (kept and verb(kept[-1].action) != verb(move.action)):
             run = {}
         seen = run.setdefault((move.action, move.answer), len(kept))
         # The same action straight again may be waiting or stirring, where the count matters.
