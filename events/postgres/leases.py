@@ -45,9 +45,10 @@ class Leases:
             return
         async with turn:
             try:
-                waits = pauses(0.25)
-                while not (taken := await self._take(key)) and wait:
-                    await asyncio.sleep(next(waits))
+                for pause in pauses(0.25):
+                    if (taken := await self._take(key)) or not wait:
+                        break
+                    await asyncio.sleep(pause)
                 yield taken
             finally:
                 await self._queue.submit((key, False))

@@ -54,10 +54,11 @@ _READ_ONLY = "SET default_transaction_read_only = on"
 _UNAMBIGUOUS = re.compile(r"postgres(ql)?://([^@/]*@)?[^@?]*(\?.*)?")
 # Failures to connect carry no code. Any that is not known to last is tried again.
 _LASTING = re.compile("authentication failed|does not exist|no password|pg_hba|invalid|denied")
-_REMEDIES = {
+_REMEDIES: dict[type, str] = {
     errors.InsufficientPrivilege: "Give this role the rights that docs/postgres.md lists.",
     errors.ReadOnlySqlTransaction: "Open the store on the primary server, without read_only.",
     errors.InvalidSchemaName: "Create the schema that the role's search_path names.",
+    errors.UndefinedObject: "Check that the server is PostgreSQL 14 or later.",
     errors.DiskFull: "Free some space on the server, and try again.",
     errors.LockNotAvailable: (
         f"Another session has held a lock for {LOCK_SECONDS} seconds. Find it in "
@@ -133,7 +134,7 @@ def _parse(url: str) -> dict[str, Any]:
     )
 
 
-def _locate(parameters: dict[str, Any]) -> dict[str, str]:
+def _locate(parameters: dict[str, Any]) -> dict[str, Any]:
     """Look up the hosts' addresses, as parameters. Blocks.
 
     The driver would do it on the event loop's executor, whose threads outlive the store.
@@ -165,7 +166,7 @@ class Server:
     """Makes connections that are set up for the log."""
 
     def __init__(self, url: str, *, read_only: bool) -> None:
-        self._parameters = _DEFAULTS | _parse(url)
+        self._parameters: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
         self._session = _SESSION + (_READ_ONLY if read_only else "")
         self._resolver = ThreadPoolExecutor(1, "dreamfold-resolve")
         self._closed = False
@@ -180,9 +181,7 @@ class Server:
         try:
             loop = asyncio.get_running_loop()
             places = await loop.run_in_executor(self._resolver, _locate, self._parameters)
-            connection = await Connection.connect(
-                **self._parameters | places | {"client_encoding": "UTF8"}, autocommit=True
-            )
+            connection = await Connection.connect(**self._parameters | places, autocommit=True)
         except (psycopg.Error, OSError) as error:
             raise self._unreachable(error) from None
         async with guarded(connection):
