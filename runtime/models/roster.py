@@ -45,7 +45,7 @@ class Roster:
         tally: Tally,
         clock: Clock,
     ) -> None:
-        _check(config, embedder)
+        check_models(config, embedder)
         self.encoder, settings = _encoder(config, embedder, recorded)
         self.encoder_note: str | None = None
         if self.encoder:
@@ -137,7 +137,8 @@ def _reranker(config: Config) -> Reranker | None:
     return OnnxReranker(asked.model, asked.file)
 
 
-def _check(config: Config, embedder: Embedder | None) -> None:
+def check_models(config: Config, embedder: Embedder | None) -> None:
+    """Raise `ConfigError` if the settings contradict each other."""
     asked, llm = config.embedder, config.llm
     if embedder is not None:
         name = getattr(embedder, "name", None)
