@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import filelock
@@ -18,24 +20,26 @@ class ProcessLock:
         self._poll = poll
         self._timeout = timeout
 
-    async def __aenter__(self) -> None:
-        await self._local.acquire()
-        try:
+    @asynccontextmanager
+    async def held(self, *, wait: bool = True) -> AsyncIterator[bool]:
+        """Hold the lock. Without `wait`, give False at once if another has it."""
+        if self._local.locked() and not wait:
+            yield False
+            return
+        async with self._local:
             deadline = time.monotonic() + self._timeout
-            while not self._try():
+            while not (taken := self._try()) and wait:
                 if time.monotonic() > deadline:
                     raise StoreError(
                         f"Another process has held {self._file.lock_file} for {self._timeout:.0f} "
                         "seconds. Nothing was written. Resume or stop that process, and try again."
                     )
                 await asyncio.sleep(self._poll)
-        except BaseException:
-            self._local.release()
-            raise
-
-    async def __aexit__(self, *_: object) -> None:
-        self._file.release()
-        self._local.release()
+            try:
+                yield taken
+            finally:
+                if taken:
+                    self._file.release()
 
     def _try(self) -> bool:
         try:

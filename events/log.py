@@ -82,10 +82,13 @@ class Log(Protocol):
     async def scrub(self) -> None:
         """Clear removed payloads from the backend's own files, as far as it can."""
 
-    def lease(self, kind: str, bank: str) -> AbstractAsyncContextManager[None]:
-        """Wait to be the only task anywhere doing this kind of work for the bank.
+    def lease(
+        self, kind: str, bank: str, *, wait: bool = True
+    ) -> AbstractAsyncContextManager[bool]:
+        """Become the only task anywhere doing this kind of work for the bank.
 
-        A lease ends with its process. Leases of different kinds may be nested.
+        Without `wait` it gives False, and no lease, if another has it. A lease ends with its
+        process. Leases of different kinds may be nested.
         """
 
     async def changes(self, timeout: float) -> Collection[str] | None:

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, Self
@@ -60,7 +60,7 @@ class SqliteLog:
     _writer: aiosqlite.Connection
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder = folder = folder.expanduser().absolute()
         self._lock = ProcessLock(folder / files.LOCKS / "write", poll=0.001, timeout=_WAIT_SECONDS)
         self._leases: dict[str, ProcessLock] = {}
         self._queue = GroupQueue[_Job](self._run, lambda a, b: None not in (a[0], b[0]))
@@ -69,7 +69,7 @@ class SqliteLog:
 
     @classmethod
     async def open(cls, folder: Path, *, read_only: bool = False) -> Self:
-        log = cls(folder.expanduser().absolute())
+        log = cls(folder)
         try:
             with files.explained():
                 await log._connect(read_only)
@@ -82,7 +82,7 @@ class SqliteLog:
         folder = self._folder
         files.prepare(folder, create=not read_only)
         if not (folder / files.LOG_FILE).exists():
-            async with self._lock:
+            async with self._lock.held():
                 files.create_log(folder)
         address = files.address(folder, read_only=read_only)
         options: dict[str, Any] = {"uri": True, "isolation_level": None, "timeout": _WAIT_SECONDS}
@@ -153,7 +153,7 @@ class SqliteLog:
             f"SELECT {_ENVELOPE}, payload FROM events WHERE bank = ? AND position {_AMONG} "
             "ORDER BY position",
             bank,
-            _json(positions),
+            _json(list(positions)),
         )
         rows = self._ask(*query) if len(positions) <= _INLINE_ROWS else await self._query(*query)
         return list(starmap(Record, rows))
@@ -179,12 +179,14 @@ class SqliteLog:
                 "it in SQLite's write-ahead file. Let that read end: the next open clears it."
             )
 
-    def lease(self, kind: str, bank: str) -> ProcessLock:
+    def lease(
+        self, kind: str, bank: str, *, wait: bool = True
+    ) -> AbstractAsyncContextManager[bool]:
         # Banks share lock files, so that their number is bounded.
         name = f"{kind}-{bank[:2]}"
         if name not in self._leases:
             self._leases[name] = ProcessLock(self._folder / files.LOCKS / name, poll=0.02)
-        return self._leases[name]
+        return self._leases[name].held(wait=wait)
 
     async def changes(self, timeout: float) -> Collection[str] | None:
         await asyncio.sleep(timeout)
@@ -201,7 +203,7 @@ class SqliteLog:
         return list(await self._queue.submit(job))
 
     async def _run(self, group: list[Ticket[_Job]]) -> None:
-        async with self._lock:
+        async with self._lock.held():
             with files.explained():
                 first = group[0].work
                 if first[0] is None:

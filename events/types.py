@@ -181,6 +181,8 @@ class Forgotten(Event, frozen=True, kw_only=True):
 
     tag = "items.forgotten.v1"
     items: Positions
+    # Memories that had been merged into a forgotten one, and that are active again.
+    restored: Positions = ()
 
 
 class Removal(Event, frozen=True, kw_only=True):

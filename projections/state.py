@@ -1,4 +1,4 @@
-"""A bank's state: what the log's events add up to. Applying one reads no clock and cannot refuse."""
+"""A bank's state: what its events add up to. Applying one reads no clock and cannot refuse."""
 
 from array import array
 from bisect import bisect_right
@@ -282,6 +282,9 @@ class BankState:
                 self._move(event.restored, Status.ACTIVE)
             case ev.Forgotten():
                 self._move(event.items, Status.FORGOTTEN)
+                self._move(event.restored, Status.ACTIVE)
+                covered = self.rows["covered"]
+                covered[np.isin(covered, event.items)] = 0
             case ev.Erased():
                 self._erase(event)
             case ev.Expired():

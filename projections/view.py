@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import anyio.to_thread
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +18,7 @@ from dreamfold.events.log import ERASED, PAGE, Log, pages
 from dreamfold.projections.items import Item, episode_item, make_id, memory_item
 from dreamfold.projections.snapshots import Snapshots
 from dreamfold.projections.state import STATE_PAYLOADS, BankState
+from dreamfold.projections.threads import in_thread
 
 logger = logging.getLogger("dreamfold")
 
@@ -79,12 +80,14 @@ class BankView:
     def nbytes(self) -> int:
         return self.state.nbytes + self._cache_bytes
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, through: float = math.inf) -> None:
         """Check and apply whatever the log holds beyond the state, or become `spent`."""
         async with self._lock:
             state = self.state
             async for page in pages(self.log, self.bank, state.position, payloads=STATE_PAYLOADS):
                 for record in page:
+                    if record.position > through:
+                        return
                     check_link(state.facts.head, record)
                     self._apply(record, read_event(record), read_payload(record))
                     if self.spent:
@@ -143,7 +146,7 @@ class BankView:
             self._cache_bytes -= _ITEM_BYTES + len(dropped.text)
 
     async def items(self, positions: Iterable[int]) -> list[Item]:
-        """The items at these positions (Python ints), in the order given. Erased ones are absent."""
+        """The items at these positions, in the order given. Erased ones are absent."""
         found = {position: self._cache.get(position) for position in positions}
         absent = [position for position, item in found.items() if item is None]
         for start in range(0, len(absent), PAGE):
@@ -182,7 +185,7 @@ class BankView:
     async def _find_snapshot(self, name: str, first: int, last: int) -> Path | None:
         if self._snapshots is None or last < 1 or not self._snapshots.has(name):
             return None
-        if found := await anyio.to_thread.run_sync(self._snapshots.latest, name, first, last):
+        if found := await in_thread(self._snapshots.latest, name, first, last):
             path, head = found
             # The log may have been put back from a backup, and gone another way since.
             if [record.hash for record in await self.log.fetch(self.bank, [head.position])] == [
@@ -205,7 +208,7 @@ class BankView:
                 return None
             try:
                 head = self.state.facts.head
-                return await anyio.to_thread.run_sync(self._snapshots.save, name, head, write)
+                return await in_thread(self._snapshots.save, name, head, write)
             except OSError as error:
                 logger.warning("An index could not be saved, and stays in memory: %s", error)
                 return None
@@ -215,21 +218,20 @@ class BankView:
         unsaved = self.state.position - self._saved_at
         return self._saves and unsaved >= max(_SNAPSHOT_EVERY, self._saved_at // 50)
 
-    async def dump(self) -> bytes:
-        """The state's bytes, taken off the event loop."""
+    async def dump(self) -> tuple[int, bytes]:
+        """The state's position and bytes, taken off the event loop."""
         async with self._lock:
             _ = self.state.rows, self.state.spans  # These two tidy up, which must not race readers.
-            return await anyio.to_thread.run_sync(self.state.dump)
+            return self.state.position, await in_thread(self.state.dump)
 
     async def save(self) -> None:
         """Snapshot the state."""
-        self._saved_at = self.state.position
-        data = await self.dump()
+        self._saved_at, data = await self.dump()
         await self.save_snapshot(_STATE, lambda folder: (folder / _STATE).write_bytes(data))
 
     async def _restore(self, path: Path) -> None:
         try:
-            self.state = await anyio.to_thread.run_sync(
+            self.state = await in_thread(
                 lambda: BankState.load(self.bank, (path / _STATE).read_bytes())
             )
         except OSError:

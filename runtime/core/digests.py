@@ -14,6 +14,9 @@ class Digests:
         digest.update("".join([f"{len(part)}:{part}" for part in parts]).encode())
         return digest.hexdigest()
 
+    def store(self) -> str:
+        return self._of("store")
+
     def bank(self, name: str) -> str:
         return self._of("bank", name)[:16]
 

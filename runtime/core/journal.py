@@ -84,11 +84,13 @@ class Journal:
         bank: str,
         view_at: Callable[[int | None], Awaitable[BankView]],
         clock: Callable[[], datetime],
+        on_commit: Callable[[str], None],
     ) -> None:
         self._log = log
         self._bank = bank
         self._view_at = view_at
         self._clock = clock
+        self._on_commit = on_commit
         self.queue = GroupQueue[_Command](self._commit, lambda a, b: not (a.alone or b.alone))
 
     def submit(self, decide: Decide[T], *, alone: bool = False) -> asyncio.Future[T]:
@@ -112,6 +114,8 @@ class Journal:
         await batch.view.advance([(r, *e) for r, e in zip(records, batch.events, strict=True)])
         for ticket, outcome in zip(group, outcomes, strict=True):
             ticket.settle(outcome)
+        if records:
+            self._on_commit(self._bank)
 
     async def _seal(self, batch: Batch) -> list[Record]:
         records, now = [], to_micros(self._clock())

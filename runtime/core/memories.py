@@ -1,6 +1,7 @@
 """Turning a writer's or a dream's drafts into events."""
 
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import Literal
 
 from dreamfold.core.journal import Batch
@@ -46,6 +47,8 @@ def _spans(state: BankState, sources: Iterable[Item]) -> tuple[Interval, ...]:
     spans: set[Interval] = set()
     for source in sources:
         spans.update(source.spans)
+        if source.entry and not source.spans:  # It was remembered, outside any session.
+            spans.add(Interval(source.at, source.at + timedelta.resolution))
         if source.episode and (session := state.session_at(source.session_position)):
             start, end = from_micros(session.start), from_micros(session.end + 1)
             spans.add(

@@ -32,7 +32,7 @@ class OpenBank:
     def __init__(self, services: Services, key: str) -> None:
         self.services = services
         self.key = key
-        self.journal = Journal(services.log, key, self._view_at, services.clock)
+        self.journal = Journal(services.log, key, self._view_at, services.clock, services.on_commit)
         self._loaded = False
         self._loading = asyncio.Lock()
 
@@ -123,7 +123,7 @@ class OpenBank:
 
 
 class CallRecorder:
-    """An `on_call` that logs each model call. Add to `shown` whatever else the model comes to see."""
+    """An `on_call` that logs each model call. Add to `shown` whatever else the model sees."""
 
     def __init__(
         self,

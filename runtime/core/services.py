@@ -26,6 +26,8 @@ class Services:
     index_folder: Path
     read_only: bool
     closed: bool = False
+    # Is told the key of each bank that this process has appended to.
+    on_commit: Callable[[str], None] = lambda bank: None
     deferred: DeferredWrites = field(default_factory=DeferredWrites)
 
     def snapshots(self, bank: str) -> Snapshots:

@@ -1,0 +1,257 @@
+"""Running a store's background work: its lanes, and the watch for what other processes leave."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from dreamfold.background import jobs
+from dreamfold.background.lane import Alarm, Lane, LoopAlarm, describe
+from dreamfold.background.schedule import Schedule, cron_trigger
+from dreamfold.core.open_bank import OpenBank
+from dreamfold.core.residents import Residents
+from dreamfold.errors import DreamfoldError, StoreError
+from dreamfold.events.log import STORE
+from dreamfold.forgetting.scrub import Scrubber
+
+logger = logging.getLogger("dreamfold")
+
+# The mark DONE + lane + bank is the position through which that lane found nothing left to do.
+_DONE = "done:"
+_WATCH_SECONDS = 1.0
+# A recall waits this long for up to this many vectors, so that it finds by meaning what was
+# observed a moment ago.
+_FRESH_SECONDS = 0.25
+_FRESH_ITEMS = 32
+_FRESH_PAUSE_SECONDS = 5.0
+
+
+class Crew:
+    """Owns every background task of a store, so that closing can end them all."""
+
+    def __init__(self, residents: Residents) -> None:
+        self._residents = residents
+        self._services = services = residents.services
+        self._scrubber = Scrubber(services)
+        self._schedule = Schedule()
+        self._alarms: list[LoopAlarm] = []
+        self._lanes: list[Lane] = []
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._done: dict[str, int] = {}
+        # Why the latest try of a job failed, by bank and job.
+        self._failures: dict[str, dict[str, str]] = {}
+        self._by_cron: set[str] = set()
+        self._backlog = self._for_all = self._swept = False
+        self._fresh_paused_until = 0.0
+        cron = services.config.dreamer.cron
+        self._cron = cron and cron_trigger(cron, services.zone)
+
+    def start(self, *, for_all: bool = False, backlog: bool = False) -> None:
+        """Take up unfinished work and this process's own; `for_all`, also that of any other."""
+        self._for_all, self._backlog = self._for_all or for_all, self._backlog or backlog
+        self._swept = False
+        if self._lanes:
+            return
+        services, dreamer = self._services, self._services.config.dreamer
+        self._add_lane("upkeep", jobs.upkeep, 0.5)
+        self._add_lane("write", lambda bank: jobs.write(bank, backlog=self._backlog), 0.05)
+        if services.models.encoder:
+            self._add_lane("embed", jobs.embed, 0.05)
+        if jobs.can_dream(services):
+            # The job itself works out how long the bank has been idle, and asks again if need be.
+            self._add_lane("dream", self._dream, min(1.0, dreamer.idle_seconds), self._schedule)
+            if self._cron:
+                self._spawn(self._follow_cron(self._lanes[-1]))
+        self._spawn(self._watch())
+
+    def touch(self, bank: str) -> None:
+        """Note that something happened in a bank."""
+        for lane in self._lanes:
+            lane.request(bank)
+
+    async def scrub(self) -> None:
+        """Finish erasures, and let go of whatever this process still holds of their banks."""
+        erased = set(await self._scrubber.run())
+        for bank in self._residents:
+            if bank.key in erased:
+                await bank.refresh()
+                self.touch(bank.key)
+
+    async def after_erasure(self, bank: OpenBank) -> None:
+        """Clear the files, and have the rules make again the memories that went with the rest."""
+        await self._within(None, self.scrub())
+        await bank.refresh()
+        if not self._services.models.writer:
+            await self.write_now(bank)
+
+    def pending(self, bank: OpenBank, *, timed_out: bool = False) -> jobs.Pending:
+        reasons = list(self._failures.get(bank.key, {}).values())
+        if timed_out:
+            reasons.append("The time ran out, and the work goes on while the store is open.")
+        return jobs.pending(bank, reasons)
+
+    async def settle(
+        self, bank: OpenBank, timeout: float | None, *, backlog: bool = False, indexes: bool = False
+    ) -> bool:
+        """Do the bank's work now. After `timeout` it goes on unwatched, and this returns False."""
+
+        async def work() -> None:
+            await asyncio.gather(
+                self._try("write", bank, jobs.write(bank, backlog=backlog, wait=True)),
+                self._try("embed", bank, jobs.embed(bank, wait=True)),
+            )
+            if "embed" not in self._failures.get(bank.key, ()):  # Those of the new memories.
+                await self._try("embed", bank, jobs.embed(bank, wait=True))
+            if indexes:
+                await self._try("upkeep", bank, jobs.upkeep(bank))
+
+        return await self._within(timeout, work())
+
+    async def write_now(self, bank: OpenBank) -> None:
+        """Have the writer take the ended sessions, and wait for it."""
+        await self._within(
+            None, self._try("write", bank, jobs.write(bank, backlog=False, wait=True))
+        )
+
+    async def before_recall(self, bank: OpenBank) -> None:
+        """Embed the last few items, if that is quick."""
+        encoder = self._services.models.encoder
+        if (
+            encoder
+            and 0 < len(bank.state.unembedded(encoder.space)) <= _FRESH_ITEMS
+            and encoder.local
+            and not self._services.read_only
+            and "embed" not in self._failures.get(bank.key, ())
+            and time.monotonic() > self._fresh_paused_until
+        ):
+            work = self._try("embed", bank, jobs.embed(bank, wait=True))
+            if not await self._within(_FRESH_SECONDS, work):
+                self._fresh_paused_until = time.monotonic() + _FRESH_PAUSE_SECONDS
+            await bank.refresh()
+
+    async def aclose(self) -> None:
+        self._lanes = []
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks)
+        for alarm in self._alarms:
+            alarm.cancel()
+        await self._schedule.aclose()
+        with suppress(StoreError):  # Without these marks the next open only looks a little longer.
+            await self._save_progress()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work, name="dreamfold-background")
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _within(self, timeout: float | None, work: Coroutine[Any, Any, None]) -> bool:
+        done, _ = await asyncio.wait([self._spawn(work)], timeout=timeout)
+        for task in done:
+            self._services.check_open()
+            task.result()
+        return bool(done)
+
+    async def _noting(
+        self, name: str, bank: OpenBank, job: Awaitable[float | None]
+    ) -> float | None:
+        """Run a job, and keep why it failed for `pending`."""
+        try:
+            again = await job
+        except Exception as error:
+            self._failures.setdefault(bank.key, {})[name] = describe(error)
+            raise
+        if failures := self._failures.get(bank.key):
+            failures.pop(name, None)
+        return again
+
+    async def _try(self, name: str, bank: OpenBank, job: Awaitable[float | None]) -> None:
+        with suppress(DreamfoldError):
+            await self._noting(name, bank, job)
+
+    def _add_lane(
+        self,
+        name: str,
+        job: Callable[[OpenBank], Awaitable[float | None]],
+        delay: float,
+        alarm: Alarm | None = None,
+    ) -> None:
+        async def run(key: str) -> float | None:
+            bank = self._residents.peek(key)
+            await bank.refresh()
+            before = bank.state.position
+            again = await self._noting(name, bank, job(bank))
+            self._residents.keep(bank)
+            if bank.state.position > before:
+                self.touch(key)
+            elif again is None:
+                self._done[self._mark(name) + key] = before
+            return again
+
+        if alarm is None:
+            self._alarms.append(alarm := LoopAlarm())
+        self._lanes.append(lane := Lane(name, run, delay, alarm))
+        self._spawn(lane.run())
+
+    def _mark(self, lane: str) -> str:
+        """Work that is done under one process's settings may be undone under another's."""
+        services = self._services
+        settings = {
+            "embed": services.models.space,
+            "write": (jobs.can_write(services), self._backlog or not services.models.writer),
+            "upkeep": services.config.store.retention_days,
+        }
+        return f"{_DONE}{lane}:{settings.get(lane, '')}:"
+
+    async def _dream(self, bank: OpenBank) -> float | None:
+        again = await jobs.dream_when_due(bank, by_cron=bank.key in self._by_cron)
+        self._by_cron.discard(bank.key)
+        return again
+
+    async def _unfinished(self, lane: Lane) -> list[str]:
+        log, prefix = self._services.log, self._mark(lane.name)
+        done = await log.marks(prefix) | self._done
+        positions = (await log.positions()).items()
+        return [key for key, at in positions if key != STORE and at > done.get(prefix + key, 0)]
+
+    async def _sweep(self) -> None:
+        for lane in self._lanes:
+            for bank in await self._unfinished(lane):
+                lane.request(bank)
+        self._swept = True
+
+    async def _follow_cron(self, lane: Lane) -> None:
+        fired = asyncio.Event()
+        await self._schedule.repeat(self._cron, fired.set)
+        while await fired.wait():
+            fired.clear()
+            with suppress(StoreError):  # The watch reports it.
+                for bank in await self._unfinished(lane):
+                    self._by_cron.add(bank)
+                    lane.request(bank, 0)
+
+    async def _save_progress(self) -> None:
+        if self._done:
+            done, self._done = self._done, {}
+            await self._services.log.mark(done)
+
+    async def _watch(self) -> None:
+        while True:
+            try:
+                if not self._swept:
+                    await self._sweep()
+                changed = await self._services.log.changes(_WATCH_SECONDS)
+                if changed is None or changed:
+                    await self.scrub()
+                if self._for_all:
+                    self._swept &= changed is not None
+                    for bank in set(changed or ()) - {STORE}:
+                        self.touch(bank)
+                await self._save_progress()
+            except Exception as error:
+                logger.warning("Background work is held up: %s", describe(error))
+                await asyncio.sleep(_WATCH_SECONDS)

@@ -1,0 +1,132 @@
+"""The four kinds of background work for one bank. Each finds what is left to do in the log."""
+
+from contextlib import AbstractAsyncContextManager
+
+import msgspec
+
+from dreamfold.background.vectors import embed_pending
+from dreamfold.core.open_bank import OpenBank
+from dreamfold.core.services import Services
+from dreamfold.dreaming import dream, next_due
+from dreamfold.forgetting.retention import expire
+from dreamfold.projections.items import to_micros
+from dreamfold.recording import end_idle_sessions
+from dreamfold.writing.writer import waiting_sessions, write_sessions
+
+DREAM_LEASE = "dream"
+# How soon to look again when another process is at the same work, in case it dies.
+_TAKEOVER_SECONDS = 1.0
+# Below this many items, indexing on the first recall is quicker than keeping up all along.
+_INDEX_AHEAD_FROM = 1_000
+
+
+class Pending(msgspec.Struct, frozen=True, kw_only=True):
+    """Background work that is still to do, and why. It is false when there is none."""
+
+    vectors: int = 0
+    sessions: int = 0
+    reasons: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.vectors or self.sessions)
+
+
+def pending(bank: OpenBank, failures: list[str]) -> Pending:
+    """What waits in the bank. `failures` says why work that was tried is not done."""
+    models, config = bank.services.models, bank.services.config
+    vectors = len(bank.state.unembedded(models.space)) if models.space else 0
+    sessions = waiting_sessions(bank.state)
+    reasons = list(failures) if vectors or sessions else []
+    if vectors and models.encoder_note:
+        reasons.append(models.encoder_note)
+    if sessions and not config.writer.enabled:
+        reasons.append("The writer is switched off by `[writer] enabled`.")
+    elif sessions and models.writer_note:
+        reasons.append(models.writer_note)
+    elif models.writer and any(session.history for session in sessions):
+        reasons.append(
+            "Imported sessions go to the writer's model only when you ask for `backlog`."
+        )
+    return Pending(vectors=vectors, sessions=len(sessions), reasons=tuple(reasons))
+
+
+def can_write(services: Services) -> bool:
+    return services.config.writer.enabled and not services.models.writer_note
+
+
+def can_dream(services: Services) -> bool:
+    """Whether to dream unasked. The rules never stand in for a model that the store relies on."""
+    models = services.models
+    return services.config.dreamer.enabled and not (models.writer_note and not models.dreamer)
+
+
+def _lease(bank: OpenBank, kind: str, wait: bool) -> AbstractAsyncContextManager[bool]:
+    return bank.services.log.lease(kind, bank.key, wait=wait)
+
+
+async def embed(bank: OpenBank, *, wait: bool = False) -> float | None:
+    encoder = bank.services.models.encoder
+    if encoder and len(bank.state.unembedded(encoder.space)):
+        async with _lease(bank, "embed", wait) as held:
+            if not held:
+                return _TAKEOVER_SECONDS
+            await embed_pending(bank, encoder)
+    return None
+
+
+async def write(bank: OpenBank, *, backlog: bool, wait: bool = False) -> float | None:
+    next_idle = await end_idle_sessions(bank)
+    if can_write(bank.services) and waiting_sessions(bank.state):
+        async with _lease(bank, "write", wait) as held:
+            if not held:
+                return _TAKEOVER_SECONDS
+            await write_sessions(bank, backlog=backlog)
+    return next_idle
+
+
+async def upkeep(bank: OpenBank) -> float | None:
+    """Index ahead of recalls, save what would be slow to rebuild, and apply retention."""
+    space = bank.services.models.space or None
+    if bank.state.size >= _INDEX_AHEAD_FROM:
+        await bank.index.catch_up(space)
+    if bank.view.needs_saving:
+        await bank.view.save()
+    while bank.index.needs_maintenance and not bank.view.spent:
+        await bank.index.maintain(space)
+        await bank.refresh()
+    return await expire(bank)
+
+
+async def dream_when_due(bank: OpenBank, *, by_cron: bool) -> float | None:
+    """Dream, region by region, for as long as the bank is idle or a schedule calls for it."""
+    services = bank.services
+    if not bank.state.facts.memories:
+        return None
+    called_for = by_cron or _enough_sessions(bank)
+    while True:
+        quiet = (to_micros(services.clock()) - bank.state.facts.last_active) / 1e6
+        if not called_for and quiet < services.config.dreamer.idle_seconds:
+            return services.config.dreamer.idle_seconds - quiet
+        if (wait := await next_due(bank)) != 0:
+            return wait
+        async with _lease(bank, DREAM_LEASE, wait=False) as held:
+            if not held:
+                return _TAKEOVER_SECONDS
+            await bank.refresh()
+            if await next_due(bank) != 0:  # Another process had the lease a moment ago.
+                continue
+            report = await dream(bank)
+        if report.retry_at:
+            return (report.retry_at - services.clock()).total_seconds()
+        if report.outcome in ("stale", "idle"):
+            return _TAKEOVER_SECONDS
+        await bank.refresh()
+
+
+def _enough_sessions(bank: OpenBank) -> bool:
+    facts, every = bank.state.facts, bank.services.config.dreamer.every_sessions
+    if not every:
+        return False
+    last = max((*facts.replacements, *facts.kept_regions), default=0)
+    written = (s for i, s in enumerate(facts.sessions) if i not in facts.unwritten_sessions)
+    return sum(session.ended > last for session in written) >= every

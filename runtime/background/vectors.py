@@ -1,0 +1,68 @@
+"""Giving items their vectors, and recording those so that no replay has to embed again."""
+
+import numpy as np
+
+from dreamfold.core.journal import Batch
+from dreamfold.core.open_bank import OpenBank
+from dreamfold.errors import ModelError
+from dreamfold.events.types import Embedded
+from dreamfold.models.encoder import Encoder
+from dreamfold.projections.items import Item
+from dreamfold.projections.state import Status
+
+_BATCH = 256
+
+
+async def embed_pending(bank: OpenBank, encoder: Encoder) -> None:
+    """Embed every item that lacks a vector. The caller holds the lease on embedding.
+
+    A text that the embedder refuses does not hold up the others: its error comes at the end.
+    """
+    refused: dict[int, ModelError] = {}
+    while True:
+        await bank.refresh()
+        pending, most = bank.state.unembedded(encoder.space), _BATCH + len(refused)
+        # Newest first, so that a live session does not queue behind an import.
+        newest = [position for position in map(int, pending[-most:]) if position not in refused]
+        if items := await bank.view.items(newest):
+            refused |= await _embed_what_can_be(bank, encoder, items)
+        if len(pending) <= most or not items:
+            break
+    if refused:
+        raise refused.popitem()[1]
+
+
+async def _embed_what_can_be(
+    bank: OpenBank, encoder: Encoder, items: list[Item]
+) -> dict[int, ModelError]:
+    """Halve a batch that fails until the texts at fault stand alone, and return those."""
+    try:
+        await _embed(bank, encoder, items)
+    except ModelError as error:
+        if len(items) == 1:
+            return {items[0].position: error}
+        await encoder.query("ok")  # Raises if it is the embedder that is at fault.
+        half = len(items) // 2
+        return {
+            **await _embed_what_can_be(bank, encoder, items[:half]),
+            **await _embed_what_can_be(bank, encoder, items[half:]),
+        }
+    return {}
+
+
+async def _embed(bank: OpenBank, encoder: Encoder, items: list[Item]) -> None:
+    chunks = await encoder.passages([item.text for item in items])
+    rows = np.concatenate(chunks)
+    owners = np.repeat([item.position for item in items], [len(vectors) for vectors in chunks])
+
+    async def decide(batch: Batch) -> None:
+        table = batch.state.rows
+        at = table["position"].searchsorted(owners)
+        # Meanwhile an item may have been erased, or embedded by a worker that took over.
+        kept = (table["status"][at] != Status.ERASED.value) & (table["space"][at] != encoder.space)
+        if kept.any():
+            positions = tuple(owners[kept].tolist())
+            event = Embedded(space=encoder.space, dimensions=rows.shape[1], items=positions)
+            batch.add(event, rows[kept].tobytes())
+
+    await bank.commit(decide)

@@ -1,0 +1,142 @@
+"""Taking ended sessions through the writer, a window at a time, and logging what comes of it."""
+
+import asyncio
+from collections.abc import Sequence
+
+from dreamfold.core.journal import Batch
+from dreamfold.core.memories import add_drafts
+from dreamfold.core.open_bank import OpenBank
+from dreamfold.events.types import SessionWritten
+from dreamfold.models.failures import ContextOverflowError, InvalidReplyError, TruncatedError
+from dreamfold.models.language import LanguageModel
+from dreamfold.projections.items import Draft, Item
+from dreamfold.projections.state import BankState, Session, Status
+from dreamfold.projections.text import count_tokens
+from dreamfold.projections.threads import in_thread
+from dreamfold.writing.facts import write_facts
+from dreamfold.writing.procedures import is_trajectory, write_procedures
+from dreamfold.writing.prompted import write_with_model
+
+# The rules need a whole attempt at a task in view, so their windows are long.
+_RULES_WINDOW = 2_000
+_RULES_EPISODES_A_COMMIT = 128
+_MODEL_WINDOW = 200
+_PROMPT_TOKENS = 1_000
+_EPISODE_TOKENS = 20
+
+
+def waiting_sessions(state: BankState) -> list[Session]:
+    """The ended sessions that the writer has not finished: live ones first, then imported."""
+    sessions = (state.facts.sessions[index] for index in state.facts.unwritten_sessions)
+    return sorted((s for s in sessions if s.ended), key=lambda s: (s.history, s.position))
+
+
+async def write_sessions(bank: OpenBank, *, backlog: bool) -> None:
+    """Write every waiting session. A model is shown imported ones only with `backlog`.
+
+    Progress is in the log, so this can be stopped anywhere. The caller holds the writer's lease.
+    """
+    model = bank.services.models.writer
+    # A session that the model cannot make sense of does not hold up the others.
+    failures: dict[int, InvalidReplyError | TruncatedError | ContextOverflowError] = {}
+    while True:
+        await bank.refresh()
+        sessions = [s for s in waiting_sessions(bank.state) if s.position not in failures]
+        if model is None and sessions:
+            await _write_by_rules(bank, sessions)
+        elif model and sessions and (backlog or not sessions[0].history):
+            try:
+                await _write_by_model(bank, sessions[0], model)
+            except (InvalidReplyError, TruncatedError, ContextOverflowError) as error:
+                failures[sessions[0].position] = error
+        elif failures:
+            raise failures.popitem()[1]
+        else:
+            return
+
+
+def _usable(state: BankState, position: int) -> bool:
+    return state.status(position) is Status.ACTIVE and position not in state.facts.corrected_by
+
+
+class _Window:
+    """The next episodes of a session. Forgotten and corrected ones are done, but not shown."""
+
+    def __init__(self, session: Session, positions: list[int], shown: list[Item]) -> None:
+        self.session = session
+        self.positions = positions
+        self.shown = shown
+
+    @classmethod
+    async def next(cls, bank: OpenBank, session: Session, most: int) -> "_Window":
+        view, state = bank.view, bank.state
+        # An erasure may have replaced the state that `session` came from.
+        session = state.session_at(session.position) or session
+        rows = state.session_rows(session)
+        positions = state.rows["position"][rows[~state.rows["written"][rows]][:most]].tolist()
+        return cls(session, positions, await view.items(p for p in positions if _usable(state, p)))
+
+    def keep(self, count: int) -> None:
+        """Shorten the window to that many shown episodes."""
+        if count < len(self.shown):
+            self.positions = self.positions[: self.positions.index(self.shown[count].position)]
+            self.shown = self.shown[:count]
+
+    async def commit(
+        self, bank: OpenBank, drafts: Sequence[Draft], calls: Sequence[int] = ()
+    ) -> None:
+        shown = tuple(episode.position for episode in self.shown)
+
+        async def decide(batch: Batch) -> None:
+            state = batch.state
+            done = state.rows["written"][[state.row(position) for position in self.positions]]
+            # If it changed while it was being read, the next round takes it as it now is.
+            if not done.any() and all(_usable(state, position) for position in shown):
+                event = SessionWritten(
+                    session=self.session.position,
+                    episodes=tuple(self.positions),
+                    shown=shown,
+                    added=await add_drafts(batch, drafts, "writer"),
+                    calls=tuple(calls),
+                )
+                batch.add(event)
+
+        await bank.commit(decide)
+
+
+def _apply_rules(window: _Window) -> list[Draft]:
+    episodes = window.shown
+    facts = [] if not episodes or is_trajectory(episodes) else write_facts(episodes)
+    return [*facts, *(write_procedures(episodes, window.session.outcome) if episodes else ())]
+
+
+async def _write_by_rules(bank: OpenBank, sessions: list[Session]) -> None:
+    windows: list[_Window] = []
+    for session in sessions:
+        windows.append(await _Window.next(bank, session, _RULES_WINDOW))
+        size = sum(len(window.positions) for window in windows)
+        if size >= _RULES_EPISODES_A_COMMIT or session is sessions[-1]:
+            drafts = await in_thread(list[list[Draft]], map(_apply_rules, windows))
+            await asyncio.gather(*(w.commit(bank, d) for w, d in zip(windows, drafts, strict=True)))
+            windows = []
+
+
+async def _write_by_model(bank: OpenBank, session: Session, model: LanguageModel) -> None:
+    window, config = await _Window.next(bank, session, _MODEL_WINDOW), model.config
+    # The reply may be about as long as what it restates.
+    room = min(config.context_tokens - config.reply_tokens - _PROMPT_TOKENS, config.reply_tokens)
+    for count, episode in enumerate(window.shown):
+        if (room := room - count_tokens(episode.text[:100_000]) - _EPISODE_TOKENS) < 0:
+            window.keep(max(1, count))
+            break
+    while window.shown:
+        recorder = bank.call_recorder("write", (episode.position for episode in window.shown))
+        try:
+            drafts = await write_with_model(model, window.shown, window.session.outcome, recorder)
+        except (TruncatedError, ContextOverflowError):
+            if len(window.shown) == 1:
+                raise
+            window.keep(len(window.shown) // 2)
+        else:
+            return await window.commit(bank, drafts, recorder.positions)
+    return await window.commit(bank, ())
