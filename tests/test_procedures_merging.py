@@ -271,3 +271,30 @@ def test_like_requests_that_were_met_in_unlike_ways_keep_their_specifics():
         shell("Fix the build bug", "rm -r node_modules build", "npm install --legacy-peer-deps"),
     ]
     assert merge_procedures(memories) == []
+
+
+def test_a_step_that_all_take_survives_their_taking_it_at_different_points():
+    def brew(leaf, kettle_first):
+        kettle, pot = ("fill kettle", "heat kettle"), ("rinse pot", f"add {leaf}")
+        steps = (*kettle, *pot) if kettle_first else (*pot, *kettle)
+        return memory(procedure(f"Make a pot of {leaf} tea.", *steps, "pour water"))
+
+    leaves = ("mint", "oolong", "sencha", "rooibos")
+    (draft,) = merge_procedures([brew(leaf, index % 2) for index, leaf in enumerate(leaves)])
+    assert sorted(draft.entry.steps) == [
+        "add {a}",
+        "fill kettle",
+        "heat kettle",
+        "pour water",
+        "rinse pot",
+    ]
+    assert len(draft.sources) == 4
+
+
+def test_two_wordings_of_a_task_each_keep_their_slots():
+    def other(hue, goal, store):
+        summary = f"Please take the {hue} crate to the {goal} and ship it."
+        return memory(procedure(summary, *shipping(hue, goal, store).steps))
+
+    drafts = merge_procedures([make(*crate) for crate in CRATES for make in (shipping, other)])
+    assert [draft.entry.steps for draft in drafts] == [SHIPPING.steps] * 2

@@ -17,6 +17,7 @@ _SUPPORT = (0.5, 0.3, 0.7)
 # The share that makes a step worth a mention.
 _OPTIONAL = 0.15
 _MOST = 0.75
+_ALWAYS = 0.9
 
 
 def consensus(runs: Sequence[Run], variant: int) -> tuple[str, list[Step], dict[str, list[str]]]:
@@ -25,10 +26,13 @@ def consensus(runs: Sequence[Run], variant: int) -> tuple[str, list[Step], dict[
     task = slots.task(runs)
     runs = _typical_first(runs)[:_MOST_RUNS]
     runs.insert(0, runs.pop(variant // len(_SUPPORT) % len(runs)))
+    support = _SUPPORT[variant % len(_SUPPORT)]
     places = align([_actions(run) for run in runs])
+    kept = _supported(runs, places, support)
+    if len(ordered := _in_one_order(runs, [places[index] for index in kept])) < len(runs):
+        runs, places = ordered, align([_actions(run) for run in ordered])
+        kept = _supported(runs, places, support)
     columns = [[(runs[row], runs[row].acts[at]) for row, at in place.items()] for place in places]
-    needed = _SUPPORT[variant % len(_SUPPORT)] * len(runs)
-    kept = _supported(runs, places, needed)
     usual = {index: slots.action(columns[index]) for index in kept}
     for index in list(_passages(usual, slots.choices)):
         # Only a run that did without it shows that it is not needed.
@@ -58,7 +62,7 @@ def _typical_first(runs: Sequence[Run]) -> list[Run]:
     return [runs[index] for index in sorted(range(len(runs)), key=lambda index: -scores[index])]
 
 
-def _supported(runs: Sequence[Run], places: Sequence[dict[int, int]], needed: float) -> list[int]:
+def _supported(runs: Sequence[Run], places: Sequence[dict[int, int]], support: float) -> list[int]:
     """The columns that enough runs have.
 
     A run also counts if its last action of that kind was the very same: one that was already at
@@ -72,10 +76,27 @@ def _supported(runs: Sequence[Run], places: Sequence[dict[int, int]], needed: fl
         action = Counter(taken.values()).most_common(1)[0][0]
         already = {row for row, last in latest[verb(action)].items() if last == action}
         arrived = {row for row in taken.keys() - already if taken[row] == action}
-        if len(taken) > needed or (len(arrived) > 1 and len(arrived | already) > _MOST * len(runs)):
+        if len(taken) > support * len(runs) or (
+            len(arrived) > 1 and len(arrived | already) > _MOST * len(runs)
+        ):
             kept.append(index)
             latest[verb(action)].update(taken)
     return kept
+
+
+def _in_one_order(runs: list[Run], kept: Sequence[dict[int, int]]) -> list[Run]:
+    """All runs, unless a step that nearly all take would be lost because they take it at different
+    points. Then only those that go in the commonest order.
+    """
+    marks = [[m for a in _actions(run) for m in (verb(a.text), a.pattern)] for run in runs]
+    uses = Counter(mark for own in marks for mark in set(own))
+    held = {marks[r][2 * at + part] for place in kept for r, at in place.items() for part in (0, 1)}
+    habits = {mark for mark, seen in uses.items() if seen >= _ALWAYS * len(runs)}
+    if habits <= held:
+        return runs
+    orders = [tuple(mark for mark in dict.fromkeys(own) if mark in habits) for own in marks]
+    usual = Counter(orders).most_common(1)[0][0]
+    return [run for run, order in zip(runs, orders, strict=True) if order == usual]
 
 
 def _passages(actions: dict[int, str], choices: dict[str, list[str]]) -> Iterator[int]:

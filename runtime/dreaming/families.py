@@ -8,6 +8,7 @@ steps, and keeps the two apart unless their steps agree all the same.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations, product
+from math import comb
 from statistics import fmean
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _HABIT = 0.8
 # How much less alike two groups' steps may be than those within one.
 _SLACK = 0.07
 _MANY_VALUES = 5
+_CHANCE = 0.02
 _SAMPLE = 20
 _ACTED_ON = 0.4
 
@@ -80,17 +82,22 @@ def _split(entries: Sequence[Entry], group: list[int]) -> list[list[int]]:
     }
     splits = []
     for gap in shared.gaps:
+        named = all(
+            _is_name(value, way.verbs) for value, way in zip(gap, ways.values(), strict=True)
+        )
         parts = defaultdict(list)
-        for index, key in zip(group, _keys(gap, used), strict=True):
+        for index, key in zip(
+            group, _keys(gap, used) if named else _wordings(gap, used), strict=True
+        ):
             parts[key].append(index)
-        framed = all(len(words(value)) <= SLOT_WORDS for value in gap)
         # A word with this many values is a name that the steps have no use for, not a switch.
         agree = _same_verbs if len(parts) >= _MANY_VALUES else _agree
         joined: list[list[int]] = []
         for part in sorted(parts.values(), key=len, reverse=True):
             ours = [ways[index] for index in part]
-            like = (j for j in joined if framed and agree([ways[i] for i in j], ours))
-            if home := next(like, None):
+            if home := next(
+                (j for j in joined if named and agree([ways[i] for i in j], ours)), None
+            ):
                 home += part
             else:
                 joined.append(part)
@@ -101,15 +108,34 @@ def _split(entries: Sequence[Entry], group: list[int]) -> list[list[int]]:
     return [piece for part in min(splits, key=len) for piece in _split(entries, part)]
 
 
+def _is_name(value: str, own_verbs: set[str]) -> bool:
+    """Whether this could fill a slot. A clause is another wording, which needs its own frame."""
+    said = words(value)
+    grammar = (word for word in said if word in own_verbs or (word in STOP_WORDS and word[1:]))
+    return 0 < len(said) <= SLOT_WORDS and not any(grammar)
+
+
+def _acted_on(gap: Sequence[str], used: Sequence[set[str]]) -> set[str]:
+    """What some members use is an argument for all: each uses just one of "if so A, else B"."""
+    return {word for value, own in zip(gap, used, strict=True) for word in own & {*words(value)}}
+
+
 def _keys(gap: Sequence[str], used: Sequence[set[str]]) -> list[str]:
-    """What is left of each value in a gap of the task, once arguments are taken out."""
-    acted_on = [v for v, own in zip(gap, used, strict=True) if not _unexplained(v, own)]
-    arguments = {w for v, own in zip(gap, used, strict=True) for w in own.intersection(words(v))}
-    # What some members use is an argument for all: each uses just one of "if so A, else B".
-    # But one value, or a rare one, may be in the steps by chance.
-    if len(set(acted_on)) < 2 or len(acted_on) < _ACTED_ON * len(gap):
-        arguments = set()
-    return [_unexplained(v, arguments if len(words(v)) <= SLOT_WORDS else set()) for v in gap]
+    """What is left of each name in a gap of the task, once arguments are taken out."""
+    explained = [
+        value for value, own in zip(gap, used, strict=True) if not _unexplained(value, own)
+    ]
+    # One value, or a rare one, may be in the steps by chance.
+    by_chance = len(set(explained)) < 2 or len(explained) < _ACTED_ON * len(gap)
+    arguments = set() if by_chance else _acted_on(gap, used)
+    return [_unexplained(value, arguments) for value in gap]
+
+
+def _wordings(gap: Sequence[str], used: Sequence[set[str]]) -> list[str]:
+    """What is left of each clause in a gap of the task, once arguments are taken out."""
+    arguments = _acted_on(gap, used) - STOP_WORDS
+    plain = ([w for w in words(value) if w.isalpha() and w not in arguments] for value in gap)
+    return [" ".join(left) for left in plain]
 
 
 class _Way(NamedTuple):
@@ -140,8 +166,17 @@ def _agree(larger: Sequence[_Way], smaller: Sequence[_Way]) -> bool:
     # One or two runs have habits by chance, so of theirs only the verbs count.
     if len(theirs) > 2 and not _habits_known(theirs, ours):
         return False
+    if _telltale(ours, theirs) or _telltale(theirs, ours):
+        return False
     within = fmean([overlap(*pair) for pair in combinations(ours, 2)] or [1])
     return fmean(overlap(*pair) for pair in product(ours, theirs)) >= within - _SLACK
+
+
+def _telltale(ours: Sequence[set[str]], theirs: Sequence[set[str]]) -> bool:
+    """Whether some mark is found only among ours, and too often for chance (Fisher's test)."""
+    known = set().union(*theirs)
+    most = max(Counter(mark for marks in ours for mark in marks - known).values(), default=0)
+    return comb(len(ours), most) / comb(len(ours) + len(theirs), most) < _CHANCE
 
 
 def _habits_known(ours: Sequence[set[str]], theirs: Sequence[set[str]]) -> bool:

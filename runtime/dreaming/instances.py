@@ -41,6 +41,9 @@ def same_task(memory: Entry, procedure: Entry) -> bool:
         return True
     if memory.steps and overlap(verbs(memory), verbs(procedure)) < _SIMILAR_VERBS:
         return False
+    # What the task names outright has to be done: that is what sets it apart from its neighbours.
+    if set(verbs(memory)).intersection(words(memory.summary)) - set(verbs(procedure)):
+        return False
     fixed = SLOT.sub(" ", procedure.summary)
     if not terms(fixed) or not set(words(fixed)) <= set(words(memory.summary)):
         return False
@@ -76,7 +79,6 @@ def _reworded(memory: Entry, procedure: Entry) -> bool:
         return asked <= ours
     done, told = _terms(" ".join(memory.steps)), _terms(" ".join(procedure.steps))
     followed = [_share(step, done) >= 0.5 for step in map(_terms, procedure.steps) if step]
-    # What the task names outright has to be done: that is what sets it apart from its neighbours.
     kinds = _terms(" ".join(verbs(memory)))
     return (
         sum(followed) >= _NEAR_COPY * len(followed) > 0

@@ -93,8 +93,10 @@ class Slots:
         """The actions with slots in them, but not where a value turns up by coincidence."""
         rows: dict[str, set[int]] = {}
         for row, (run, act) in enumerate(column):
-            for name in (name for name, value in run.values.items() if _holds(act, value)):
-                rows.setdefault(name, set()).add(row)
+            for name, value in run.values.items():
+                # Small numbers recur by chance too often to be known by sight.
+                if not (name in self.choices and value.isdigit()) and _holds(act, value):
+                    rows.setdefault(name, set()).add(row)
         # Which of the task's slots is meant may itself be the choice, as in "if so A, else B".
         from_task = set().union(*(held for name, held in rows.items() if name not in self.choices))
         either = len(from_task) >= 0.9 * len(column)
@@ -157,7 +159,7 @@ class Slots:
         values = [fill(value, run.values) for run, value in zip(runs, gap, strict=True)]
         for name in reversed(self.choices):
             same = sum(run.values.get(name) == v for run, v in zip(runs, values, strict=True))
-            if same >= _AGREED * len(runs):
+            if same > _FIXED * len(runs):
                 return f"{{{name}}}"
         self.choices[name := self._new(runs, values)] = had
         return f"{{{name}}}"

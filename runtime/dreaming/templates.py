@@ -79,7 +79,9 @@ def _runs(entry: Entry, sources: int) -> Iterator[Run]:
     # The task's slots are renamed, so that they cannot be taken for the new ones.
     old = {name: f"{{old_{name}}}" for name in SLOT.findall(entry.summary)}
     for turn in range(max(sources, *map(len, choices.values()), 2) if merged else 1):
-        chosen = old | {name: fill(had[turn % len(had)], old) for name, had in choices.items()}
+        chosen = dict(old)
+        for name, had in choices.items():
+            chosen[name] = fill(had[turn % len(had)], chosen)
         steps = [read_step(fill(step, chosen)) for step in entry.steps]
         taken = [step for step in steps if not step.optional or turn % 3 == 0]
         yield Run(fill(entry.summary, old), taken)
