@@ -1,0 +1,141 @@
+"""Where an item stands: when, among whom and about what.
+
+`Anchor` is the whole of it, worked out for the items that a caller looks at. `traits` is the part
+that ranking needs for every row, so it is cheap and fits in a few bytes.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from dreamfold.events.payloads import Interval
+from dreamfold.projections.dates import Cue, ground
+from dreamfold.projections.items import Item, from_micros, parse_id, to_micros
+from dreamfold.projections.matters import matter_of
+from dreamfold.projections.names import names_in, places_in
+from dreamfold.projections.state import BankState
+from dreamfold.projections.text import terms
+
+# Saved indexes hold traits, so any change to the rules below must raise this.
+TRAITS_VERSION = 2
+TRAITS = np.dtype(
+    [
+        ("start", "i8"),  # The event time in microseconds, or zeros.
+        ("end", "i8"),
+        ("source", "u4"),  # The position of a memory's first source, or 0.
+        ("matter", "u4"),  # These three are from `matter_of`.
+        ("value", "u4"),
+        ("since", "i8"),
+        ("manner", "f2", 6),  # See `MANNER`.
+    ]
+)
+MANNER = ("length", "asks", "own", "dated", "numbered", "named")
+
+# What a text is like shows early, and reading no further bounds the cost of a long one.
+_OPENING = 600
+_DATED_OPENING = 4_000
+_FULL_LENGTH = 300
+_NUMBER = re.compile(r"\d| (?:two|three|four|five|six|seven|eight|nine|ten|once|twice)\b")
+_NAME = re.compile(r'[a-z] "?[A-Z][a-z]')
+_TOPIC_WORDS = 3
+
+
+class Anchor(msgspec.Struct, frozen=True, kw_only=True):
+    """An item's coordinates. When it happened, was said and was recorded are three times."""
+
+    # When what it tells of happened, if its words or its author say so.
+    event_time: Interval | None
+    said_at: datetime
+    recorded_at: datetime
+    # Every time that its words name.
+    cues: tuple[Cue, ...]
+    session: str | None
+    # The span of its session, or of each session that its sources came from.
+    session_spans: tuple[Interval, ...]
+    # Its place in the bank's sequence of events.
+    position: int
+    speaker: str | None
+    participants: tuple[str, ...]
+    location: str | None
+    entities: tuple[str, ...]
+    topic: str | None
+
+
+def anchor_of(item: Item, state: BankState | None = None) -> Anchor:
+    """What its author gave, and the rest by rule. The state adds what only its session shows."""
+    entry, text = item.entry, item.text[:_DATED_OPENING]
+    cues = _cues(item)
+    spans, present = item.spans, [item.speaker] if item.speaker else []
+    if item.episode and state and (session := state.session_at(item.session_position)):
+        start, end = (
+            from_micros(micros).astimezone(item.at.tzinfo)
+            for micros in (session.start, session.end + 1)
+        )
+        spans = (Interval(start, end),)
+        codes = np.unique(state.rows["speaker"][state.session_rows(session)])
+        present += (state.facts.speakers[code] for code in codes[codes >= 0])
+    return Anchor(
+        event_time=_event_time(item, cues),
+        said_at=item.at,
+        recorded_at=item.recorded_at,
+        cues=tuple(cues),
+        session=item.session,
+        session_spans=spans,
+        position=item.position,
+        speaker=item.speaker,
+        participants=tuple(dict.fromkeys((*present, *(entry.participants if entry else ())))),
+        location=(entry and entry.location) or next(iter(places_in(text)), None),
+        entities=(entry and entry.entities) or names_in(text),
+        topic=(entry and entry.topic) or _topic(text),
+    )
+
+
+def traits(item: Item) -> tuple[Any, ...]:
+    """One row of `TRAITS`."""
+    text, cues = item.text[:_OPENING], _cues(item)
+    when = _event_time(item, cues)
+    source = parse_id(item.sources[0], item.id[-6:]) if item.sources else None
+    mine = text.count("I ") + text.count("I'") + text.count(" my ")
+    yours = text.count(" you")
+    manner = (
+        math.log(min(len(text) + 10, _FULL_LENGTH) / _FULL_LENGTH),
+        "?" in text or "？" in text,
+        (mine - yours) / (mine + yours + 1),
+        bool(when or cues),
+        bool(_NUMBER.search(text)),
+        bool(_NAME.search(text)),
+    )
+    return (
+        to_micros(when.start) if when else 0,
+        to_micros(when.end) if when else 0,
+        source[1] if source else 0,
+        *matter_of(item),
+        manner,
+    )
+
+
+def _cues(item: Item) -> list[Cue]:
+    # A procedure holds at any time, and a tool's timestamps are data, not something it tells of.
+    if item.kind == "procedural" or (item.episode and item.episode.role.startswith("tool")):
+        return []
+    return ground(item.text[:_DATED_OPENING], item.at)
+
+
+def _event_time(item: Item, cues: Sequence[Cue]) -> Interval | None:
+    if item.entry and item.entry.event_time:
+        return item.entry.event_time
+    closed = [cue for cue in cues if not cue.open]
+    return min(closed, key=lambda cue: cue.vague).interval if closed else None
+
+
+def _topic(text: str) -> str | None:
+    """Its most repeated words, and of those the longest, which are seldom small talk."""
+    words = Counter(word.lower() for word in re.findall(r"[^\W\d_]{2,20}", text) if terms(word))
+    best = sorted(words, key=lambda word: (-words[word], -len(word)))[:_TOPIC_WORDS]
+    return ", ".join(word for word in words if word in best) or None

@@ -1,0 +1,206 @@
+"""One recall, from the caller's arguments to the recorded result."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from dreamfold.core.open_bank import OpenBank
+from dreamfold.errors import ModelError
+from dreamfold.events.payloads import Query
+from dreamfold.models.encoder import Vectors
+from dreamfold.models.roster import Reranker
+from dreamfold.observing.inputs import MAX_QUERY_CHARS, check_time, clean_text
+from dreamfold.projections.index import SearchIndex
+from dreamfold.projections.threads import in_thread
+from dreamfold.projections.view import BankView
+from dreamfold.recall.frame import Frame, read_frame
+from dreamfold.recall.induction import induce_frame
+from dreamfold.recall.need import Need, read_need
+from dreamfold.recall.people import People, people_of
+from dreamfold.recall.pool import Searches
+from dreamfold.recall.ranking import Ranking, rank
+from dreamfold.recall.request import MAX_RESULTS, Filters, check_count, check_filters
+from dreamfold.recall.results import Evidence, Recall
+from dreamfold.recall.scope import Scope
+from dreamfold.recall.selection import choose, successor
+from dreamfold.recall.validity import Validity, ground_frame, relate
+
+T = TypeVar("T")
+
+# Ranking a larger bank would hold the event loop for more than a few milliseconds.
+_INLINE_ROWS = 200_000
+# A query is embedded by its opening, so there is no use in reading further for that.
+_EMBEDDED_CHARS = 4_000
+# The share of its terms that an item must hold to be taken for the event that a query refers to.
+_EVENT_TERMS = 0.5
+# What one standard deviation among a reranker's scores is worth.
+_RERANKER_WEIGHT = 1.5
+
+
+class _Sought(NamedTuple):
+    frame: Frame
+    need: Need
+    vector: Vectors | None
+
+    def searches(self, index: SearchIndex) -> Searches:
+        return Searches(
+            index.lexical.query(self.need.terms),
+            index.lexical.query(self.need.names) if self.need.names else None,
+            None if self.vector is None else index.dense.query(self.vector),
+        )
+
+
+async def recall(
+    bank: OpenBank,
+    query: object,
+    *,
+    k: object = 10,
+    now: object = None,
+    kinds: object = None,
+    where: object = None,
+    since: object = None,
+    until: object = None,
+    session: object = None,
+    as_of: int | None = None,
+    record: bool = True,
+) -> Recall:
+    """The k best pieces of evidence. A model that fails costs some quality, which a note says."""
+    services, view, index = bank.services, bank.view, bank.index
+    text, _ = clean_text(query, "query", MAX_QUERY_CHARS)
+    count = check_count(k, "k", MAX_RESULTS)
+    moment = check_time(services.clock() if now is None else now, services.zone, "now")
+    filters = check_filters(services, kinds, where, since, until, session, as_of)
+    notes: dict[str, None] = {}
+
+    people = people_of(view.state)
+    frame = await _frame(bank, text, moment, people, notes, record)
+    sought = await _seek(bank, text, frame, people, notes)
+    event = None
+    if frame.relation:
+        words = frame.relation.event
+        event = await _seek(bank, words, read_frame(words, moment, people), people, notes)
+
+    await index.catch_up(None if sought.vector is None else services.models.space)
+    # Nothing is awaited from here to the searches, so they all see the bank at one position.
+    seen = view.state.position
+    scope = Scope(view.state, index, filters, services.digests)
+    searches, event_searches = sought.searches(index), event and event.searches(index)
+    reranker = services.models.reranker
+    limit = max(2 * count + 8, services.config.reranker.candidates if reranker else 0)
+
+    def search() -> tuple[Frame, Ranking]:
+        grounded, validity = ground_frame(
+            frame, scope, moment, services.config.sessions.idle_seconds
+        )
+        if frame.relation and event and event_searches:
+            relation = None
+            if (row := _find_event(scope, event, event_searches)) is not None:
+                validity = relate(validity, frame.relation.side, row, scope)
+                found = view.id_of(int(scope.position[row]))
+                relation = msgspec.structs.replace(frame.relation, evidence=found)
+            grounded = msgspec.structs.replace(grounded, relation=relation)
+        return grounded, rank(scope, searches, sought.need, grounded, validity, limit)
+
+    grounded, ranking = await _run(search, len(scope.at))
+    if reranker and len(ranking.rows) > 1 and not sought.need.empty:
+        try:
+            depth = services.config.reranker.candidates
+            ranking = await _rerank(reranker, text, ranking, depth, scope, view)
+        except ModelError as error:
+            notes[f"The reranker was left out. {error}"] = None
+    evidence = await _evidence(ranking, scope, view, grounded, text, count)
+
+    id = ""
+    if record:
+        asked = _as_recorded(text, moment, filters, grounded, evidence)
+        id = await bank.record_recall([one.item.position for one in evidence], asked, seen)
+    return Recall(id, text, grounded, evidence, list(notes))
+
+
+async def _run(work: Callable[[], T], rows: int) -> T:
+    return work() if rows <= _INLINE_ROWS else await in_thread(work)
+
+
+async def _frame(
+    bank: OpenBank, query: str, now: datetime, people: People, notes: dict[str, None], record: bool
+) -> Frame:
+    frame, services = read_frame(query, now, people), bank.services
+    if services.config.recall.frame == "llm" and (model := services.models.answerer):
+        on_call = bank.call_recorder("frame", ()) if record else None
+        try:
+            return await induce_frame(model, query, now, people, frame, on_call)
+        except ModelError as error:
+            notes[f"The frame was read by rules alone. {error}"] = None
+    return frame
+
+
+async def _seek(
+    bank: OpenBank, query: str, frame: Frame, people: People, notes: dict[str, None]
+) -> _Sought:
+    need, models, vector = read_need(query, frame, people), bank.services.models, None
+    if models.encoder is None:
+        notes[models.encoder_note or "Recall is lexical only."] = None
+    elif bank.state.size:
+        try:
+            vector = await models.encoder.query(need.text[:_EMBEDDED_CHARS])
+        except ModelError as error:
+            notes[f"Recall is lexical only, because the query was not embedded. {error}"] = None
+    return _Sought(frame, need, vector)
+
+
+def _find_event(scope: Scope, event: _Sought, searches: Searches) -> int | None:
+    """The row that tells of an event, if one clearly does."""
+    rows = rank(scope, searches, event.need, event.frame, Validity(), 3).rows
+    held = (searches.words.counts(rows) > 0).sum(axis=0) / max(1, len(searches.words.terms))
+    return int(rows[held.argmax()]) if len(rows) and held.max() >= _EVENT_TERMS else None
+
+
+async def _rerank(
+    reranker: Reranker, query: str, ranking: Ranking, depth: int, scope: Scope, view: BankView
+) -> Ranking:
+    """Add the reranker's opinion as one more signal. It reads no dates, so it may not decide alone."""
+    positions = scope.position[ranking.rows[:depth]].tolist()
+    items = await view.items(positions)
+    texts = [f"{item.speaker}: {item.text}" if item.speaker else item.text for item in items]
+    given = np.array(await reranker.scores(query, texts), np.float32)
+    part = np.zeros(len(ranking.rows), np.float32)
+    if len(given) and given.std() > 0:
+        places = [positions.index(item.position) for item in items]
+        part[places] = (given - given.min()) / given.std() * _RERANKER_WEIGHT
+    signals, parts = (*ranking.signals, "reranker"), np.vstack([ranking.parts, part])
+    blended = Ranking(ranking.rows, ranking.scores + part, signals, parts)
+    return blended.reordered((-blended.scores).argsort(kind="stable"))
+
+
+async def _evidence(
+    ranking: Ranking, scope: Scope, view: BankView, frame: Frame, query: str, k: int
+) -> list[Evidence]:
+    choices = choose(ranking, scope, frame, query, k)
+    by_position = {int(scope.position[choice.row]): choice for choice in choices}
+    evidence = []
+    for item in await view.items(by_position):
+        choice = by_position[item.position]
+        later = successor(scope, choice.row)
+        superseded_by = None if later is None else view.id_of(int(scope.position[later]))
+        evidence.append(Evidence(item, choice, superseded_by, view.state))
+    return evidence
+
+
+def _as_recorded(
+    query: str, now: datetime, filters: Filters, frame: Frame, evidence: list[Evidence]
+) -> Query:
+    understood: dict[str, Any] = msgspec.to_builtins(frame)
+    if frame.participants:
+        # A name that only the bank knew must not outlive the erasure of its bearer's episodes.
+        asked = query.casefold()
+        understood["participants"] = [n for n in frame.participants if n.casefold() in asked]
+    return Query(
+        text=query,
+        now=now,
+        scores=tuple([round(one.score, 4) for one in evidence]),
+        filters=msgspec.to_builtins(filters),
+        frame=understood,
+    )

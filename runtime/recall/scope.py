@@ -1,0 +1,122 @@
+"""The rows that a recall may return. Hard filters apply here, before any search."""
+
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from dreamfold.core.digests import Digests
+from dreamfold.projections.arrays import Mask, Rows
+from dreamfold.projections.index import SearchIndex
+from dreamfold.projections.items import KINDS, to_micros
+from dreamfold.projections.lineage import ancestors
+from dreamfold.projections.state import ROLES, BankState, Status
+from dreamfold.recall.request import Filters
+
+EPISODE, SEMANTIC, PROCEDURAL = range(len(KINDS))
+_ACTIVE, _RETIRED = Status.ACTIVE.value, Status.RETIRED.value
+_DREAM = ROLES.index("dream")
+
+
+class Descent(NamedTuple):
+    """Pairs of rows: an active memory made by a dream, and something it was drawn from."""
+
+    heirs: Rows
+    ancestors: Rows
+
+
+_descents: WeakKeyDictionary[BankState, tuple[object, Descent]] = WeakKeyDictionary()
+
+
+class Scope:
+    """A bank's columns at one moment, and which of its rows are `allowed`.
+
+    Make it on the event loop, with the index level with the state.
+    """
+
+    def __init__(
+        self, state: BankState, index: SearchIndex, filters: Filters, digests: Digests
+    ) -> None:
+        rows = state.rows
+        self.state, self.as_of, self.traits = state, filters.as_of, index.traits
+        self.position, self.kind, self.role = rows["position"], rows["kind"], rows["role"]
+        self.at, self.session, self.speaker = rows["at"], rows["session"], rows["speaker"]
+        self.previous, self.next = rows["previous"], rows["next"]
+        self.start, self.end = self.traits["start"], self.traits["end"]
+        self.session_starts = state.spans["start"]
+        self._status = state.statuses(filters.as_of)
+        self.active: Mask = self._status == _ACTIVE
+        self.descent = self._descent()
+        self.allowed = self.active
+        if (passing := self._passing(index, filters, digests)) is not None:
+            self.allowed = self.active & passing
+            # A dream must not hide a fact from a filter that the fact's own memory would pass.
+            heirs, older = self.descent
+            standing_in = ~passing[heirs] & passing[older] & (self._status[older] == _RETIRED)
+            self.allowed[older[standing_in]] = True
+        if filters.kinds is None and state.facts.memories:
+            self._leave_out_covered()
+
+    @cached_property
+    def history(self) -> tuple[int, int]:
+        """When the first and the last active item were said."""
+        times = self.at[self.active]
+        return (int(times.min()), int(times.max())) if len(times) else (0, 0)
+
+    def origins(self, rows: Rows) -> Rows:
+        """For a written memory the row of its first source, and for any other row itself."""
+        sources = self.traits["source"][rows]
+        return np.where(sources > 0, self.position.searchsorted(sources), rows)
+
+    def with_heirs(self, mask: Mask) -> Mask:
+        """Add to a mask the consolidated memories with a source in it."""
+        heirs, older = self.descent
+        mask[heirs[mask[older]]] = True
+        return mask
+
+    def _passing(self, index: SearchIndex, filters: Filters, digests: Digests) -> Mask | None:
+        masks = []
+        if filters.kinds:
+            wanted = [self.kind == KINDS.index(kind) for kind in filters.kinds]
+            masks.append(np.logical_or.reduce(wanted))
+        if filters.where:
+            masks.append(index.where(filters.where))
+        if filters.since:
+            masks.append(self.at >= to_micros(filters.since))
+        if filters.until:
+            masks.append(self.at < to_micros(filters.until))
+        if filters.session is not None:
+            state = self.state
+            session = state.session_at(
+                state.keys.get(digests.session(state.bank, filters.session)) or 0
+            )
+            if session is None or session.first_row < 0:
+                return np.zeros(len(self.at), np.bool_)
+            masks.append(self.session == self.session[session.first_row])
+        return np.logical_and.reduce(masks) if masks else None
+
+    def _leave_out_covered(self) -> None:
+        """Drop the episodes whose procedure, or what it was merged into, can be returned."""
+        returnable = self.allowed & (self.kind == PROCEDURAL)
+        if not returnable.any():
+            return
+        heirs, older = self.descent
+        returnable[older[returnable[heirs]]] = True
+        covering = np.zeros(self.state.position + 1, np.bool_)
+        covering[self.position[returnable]] = True
+        self.allowed = self.allowed & ~covering[self.state.rows["covered"]]
+
+    def _descent(self) -> Descent:
+        state = self.state
+        version = len(state.facts.history), self.as_of
+        known = _descents.get(state)
+        if known is None or known[0] != version:
+            heirs = (self.active & (self.role == _DREAM)).nonzero()[0].tolist()
+            pairs = [
+                (heir, state.row(position))
+                for heir in heirs
+                for position in ancestors(state, [int(self.position[heir])])
+            ]
+            known = _descents[state] = version, Descent(*np.array(pairs, np.intp).reshape(-1, 2).T)
+        return known[1]

@@ -1,0 +1,141 @@
+"""The last stage: the k results, with repeats put behind and what holds ahead of what has lapsed."""
+
+from typing import NamedTuple
+
+from dreamfold.projections.items import to_micros
+from dreamfold.projections.matters import digest
+from dreamfold.recall.frame import Frame
+from dreamfold.recall.ranking import Ranking
+from dreamfold.recall.scope import Scope
+
+# A memory that cites more episodes than this cannot be said to repeat each of them.
+_RESTATED = 3
+
+
+class Choice(NamedTuple):
+    row: int
+    score: float
+    ranking: Ranking
+    # Its place in the ranking, or -1 if it is here only in the place of another.
+    place: int
+    # Why `score` is not what the signals gave.
+    moved: str = ""
+
+    def reasons(self) -> dict[str, float]:
+        parts = self.ranking.parts[:, self.place].tolist() if self.place >= 0 else []
+        reasons = {name: part for name, part in zip(self.ranking.signals, parts, strict=False)}
+        if self.moved:
+            reasons[self.moved] = self.score - sum(parts)
+        ordered = sorted(reasons.items(), key=lambda reason: -abs(reason[1]))
+        return {name: part for name, part in ordered if part}
+
+
+def choose(ranking: Ranking, scope: Scope, frame: Frame, query: str, k: int) -> list[Choice]:
+    """At most k rows, whose scores never rise."""
+    pairs = zip(ranking.rows.tolist(), ranking.scores.tolist(), strict=True)
+    choices = [Choice(row, score, ranking, place) for place, (row, score) in enumerate(pairs)]
+    choices = _with_replacements(choices, scope, frame, query, k)
+    if not scope.state.facts.memories:
+        return choices[:k]
+    chosen: list[Choice] = []
+    repeats: list[Choice] = []
+    taken, restated = set[int](), set[int]()
+    for choice in choices:
+        position = int(scope.position[choice.row])
+        stands_for = _restated(scope, position)
+        if position in restated or not taken.isdisjoint(stands_for):
+            repeats.append(choice)
+            continue
+        chosen.append(choice)
+        if len(chosen) == k:
+            return chosen
+        taken.add(position)
+        restated.update(stands_for)
+    for choice in repeats[: k - len(chosen)]:
+        chosen.append(choice._replace(score=min(choice.score, chosen[-1].score), moved="repeats"))
+    return chosen
+
+
+def successor(scope: Scope, row: int) -> int | None:
+    """The row that corrects this one, or that gives its matter the value that it has now."""
+    if (corrected := _correction(scope, row)) is not None:
+        return corrected
+    return _rival(scope, row, None)
+
+
+def _restated(scope: Scope, position: int) -> set[int]:
+    """The items that a memory says again."""
+    memories, found, frontier = scope.state.facts.memories, set[int](), [position]
+    while frontier:
+        memory = memories.get(frontier.pop())
+        if memory and (memory.origin == "dream" or len(memory.sources) <= _RESTATED):
+            frontier += (source for source in memory.sources if source not in found)
+            found.update(memory.sources)
+    return found
+
+
+def _with_replacements(
+    choices: list[Choice], scope: Scope, frame: Frame, query: str, k: int
+) -> list[Choice]:
+    """Put what holds at the time asked about just ahead of each result that does not."""
+    matters = scope.traits["matter"][[choice.row for choice in choices[:k]]].tolist()
+    if not (any(matters) or scope.state.facts.corrected_by):
+        return choices
+    by_row = {choice.row: choice for choice in choices}
+    placed: dict[int, Choice] = {}
+    for index, choice in enumerate(choices):
+        if index < k and choice.row not in placed:
+            row = _replacement(scope, choice.row, frame, query)
+            if row is not None and scope.allowed[row] and row not in placed:
+                place = by_row[row].place if row in by_row else -1
+                placed[row] = Choice(row, choice.score, choice.ranking, place, "holds_instead")
+        placed.setdefault(choice.row, choice)
+    return list(placed.values())
+
+
+def _replacement(scope: Scope, row: int, frame: Frame, query: str) -> int | None:
+    if frame.state != "past" and (corrected := _correction(scope, row)) is not None:
+        return corrected
+    traits = scope.traits[row]
+    # A query that names the value, or another event, is about that one.
+    named = (digest(word.strip(".,?!'\"").lower()) for word in query[:500].split())
+    if not traits["matter"] or frame.relation or frame.position or traits["value"] in named:
+        return None
+    if frame.state == "past" and not frame.time:
+        earlier = None if _rival(scope, row, None) is not None else int(traits["since"])
+        return earlier and _rival(scope, row, earlier)
+    return _rival(scope, row, frame.time and to_micros(frame.time.end))
+
+
+def _correction(scope: Scope, row: int) -> int | None:
+    state = scope.state
+    position = state.facts.corrected_by.get(int(scope.position[row]))
+    while position is not None:
+        heir = state.row(position)
+        if heir < len(scope.active) and scope.active[heir]:
+            return heir
+        heirs, older = scope.descent
+        if len(merged := heirs[older == heir]):
+            return int(merged[0])
+        position = state.facts.corrected_by.get(position)
+    return None
+
+
+def _rival(scope: Scope, row: int, before: int | None) -> int | None:
+    """The latest statement on a row's matter before a time, if that gives another value."""
+    traits = scope.traits
+    if not (matter := traits["matter"][row]):
+        return None
+    rows = (traits["matter"] == matter).nonzero()[0]
+    rows = rows[scope.active[rows]]
+    if before is not None:
+        rows = rows[traits["since"][rows] < before]
+    stated = zip(
+        traits["since"][rows].tolist(), scope.origins(rows).tolist(), rows.tolist(), strict=True
+    )
+    corrected = scope.state.facts.corrected_by
+    standing = [one for one in stated if int(scope.position[one[2]]) not in corrected]
+    if not standing:
+        return None
+    *_, latest = max(standing, key=lambda one: (*one[:2], bool(scope.allowed[one[2]])))
+    return None if traits["value"][latest] == traits["value"][row] else int(latest)
