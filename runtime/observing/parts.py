@@ -28,6 +28,10 @@ _UNSAID = frozenset(
 )
 _ARGUMENTS = ("arguments", "input", "args", "action", "actions", "operation", "queries", "code")
 _OUTPUTS = ("content", "output", "result")
+_MEDIA_BLOCKS = frozenset(
+    {"image_url", "input_image", "input_audio", "input_file", "computer_screenshot"}
+    | {"web_search_result", "web_fetch_result"}
+)
 _MAX_NESTING = 8
 _DATA_URL = re.compile(r"data:([\w.+-]{1,40}/[\w.+-]{1,80})[\w;=-]{0,80};base64,[\w+/=-]*", re.A)
 _BLOB_CHARS = 1_000
@@ -190,11 +194,14 @@ def _output_text(output: object, depth: int) -> str:
 def _is_block(fields: Fields) -> bool:
     """Tell a content block from a tool's own record that happens to have a `type`."""
     kind = str(fields.get("type"))
-    if kind.endswith("text"):
+    if kind in ("text", "input_text", "output_text"):
         return isinstance(fields.get("text"), str)
-    media = ("image", "audio", "document", "file", "screenshot", "search_result")
-    carriers = ("source", "data", "image_url", "file_data", "file_id", "encrypted_content")
-    return any(word in kind for word in media) and any(key in fields for key in carriers)
+    if kind in ("image", "audio", "document", "file"):
+        inner = as_fields(fields.get("source") or fields.get(kind)) or fields
+        return any(key in inner for key in ("media_type", "mimeType", "file_data", "file_id")) or (
+            inner.get("type") in ("base64", "text", "url", "content")
+        )
+    return kind in _MEDIA_BLOCKS or (kind == "search_result" and "content" in fields)
 
 
 def _block_text(block: Fields, depth: int) -> str:

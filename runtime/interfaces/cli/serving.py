@@ -1,0 +1,48 @@
+"""The verbs that run until they are stopped."""
+
+import asyncio
+import signal
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import dreamfold
+from dreamfold import ConfigError
+from dreamfold.interfaces.cli.opening import bank_name
+from dreamfold.interfaces.cli.terminal import warn
+
+
+async def worker(arguments: Namespace) -> None:
+    async with dreamfold.open(arguments.store, arguments.config, background=False) as store:
+        work = asyncio.ensure_future(store.work(backlog=arguments.backlog))
+        # A supervisor's request to stop is no failure. Windows has no such handlers.
+        with suppress(NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, work.cancel)
+        warn("Embedding, writing and dreaming for every bank. Ctrl-C stops it.", "worker")
+        await asyncio.wait([work])
+        if not work.cancelled():
+            work.result()
+
+
+def mcp(arguments: Namespace) -> None:
+    from dreamfold.interfaces.mcp import serve
+
+    serve(arguments.store, bank_name(arguments), arguments.config)
+
+
+def inspect(arguments: Namespace) -> None:
+    with _needing("inspect"):
+        from dreamfold.interfaces.inspector import serve
+
+        serve(arguments.store, arguments.config, port=arguments.port, bank=arguments.bank)
+
+
+@contextmanager
+def _needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"This needs the package {error.name}. Install Dreamfold with its `{extra}` extra: "
+            f"pip install 'dreamfold[{extra}]'."
+        ) from error
