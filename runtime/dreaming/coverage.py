@@ -10,7 +10,9 @@ from dreamfold.writing.claims import Claim, flips, overlap, read_claims, senses,
 
 # The share of a clause's substance that a paraphrase must keep.
 _KEPT, _KEPT_UNCITED = 0.55, 0.8
+# A clause with no more substance than this many words is terse.
 _TERSE = 2
+_SAME_MATTER = 0.75
 _PAIR = re.compile(r"\b(\w+)(?:,? and|,? or|,) (?=(\w+)(?:[.,;]|$| and| or))")
 _RELATIVE = re.compile(r"last |next |tomorrow|\w+day$")
 _SLOT = re.compile(r"\{[\w -]+\}|<[\w -]+>")
@@ -38,7 +40,11 @@ class Ledger:
 
     def __init__(self, owed: Iterable[Claim]) -> None:
         owed = list(owed)
-        self._people = {claim.owner for claim in owed if claim.owner}
+        # What is written in lower case elsewhere is no name, even at the start of a sentence.
+        common = {term for claim in owed for term in claim.terms} - {"user"}
+        self._people = {claim.owner for claim in owed if claim.owner} - common
+        self._common = common
+        self._deniers = [claim for claim in owed if claim.denials]
         self._senses = senses(word for claim in owed for word in claim.words)
 
     def loss(self, claim: Claim, entry: Sequence[Claim], *, cited: bool) -> str | None:
@@ -50,15 +56,17 @@ class Ledger:
             return None
         person = self._person(claim)
         own = [other for other in entry if not person or self._person(other) in (person, None)]
-        # A clause may have been split in two.
-        passages = [own[start : start + size] for size in (1, 2) for start in range(len(own))]
+        # A clause may have been split up.
+        passages = [own[start : start + size] for size in (1, 2, 3) for start in range(len(own))]
         named = {name for other in entry for name in other.words}
         lacks = [self._lacking(claim, passage, named, cited) for passage in passages or [[]]]
         least = min(lacks, key=len)
         return ", ".join(dict.fromkeys(least)) or None
 
     def _person(self, claim: Claim) -> str | None:
-        return claim.owner or next((name for name in claim.names if name in self._people), None)
+        if claim.owner and claim.owner not in self._common:
+            return claim.owner
+        return next((name for name in claim.names if name in self._people), None)
 
     def _lacking(
         self, claim: Claim, passage: Sequence[Claim], named: Set[str], cited: bool
@@ -79,7 +87,24 @@ class Ledger:
             wanted = claim.substance or claim.terms.keys()
             missing = (key for key in claim.terms if key in wanted and not senses([key]) <= found)
             lacking += (claim.terms[key] for key in missing)
-        return lacking or _changed_mood(claim, passage)
+        return lacking or self._changed_mood(claim, passage)
+
+    def _changed_mood(self, claim: Claim, passage: Sequence[Claim]) -> list[str]:
+        closest = max(passage, key=lambda other: overlap(claim, other), default=claim)
+        if claim.denials:
+            others = {word for other in passage for word in other.terms.values()}
+            negative = english.NEGATIVE & (others - {*claim.terms.values()})
+            if flips(claim, closest) or not (negative or any(other.denials for other in passage)):
+                return ["its negation"]
+        # A negation may belong to another fact that was merged into the same clause.
+        elif flips(claim, closest) and not any(
+            overlap(claim, other) < _SAME_MATTER <= overlap(other, closest)
+            for other in self._deniers
+        ):
+            return ["it without a negation"]
+        if _PLANNED.search(claim.text) and not any(other.is_intention for other in passage):
+            return ["it as only planned"]
+        return []
 
     def _has_foreign(self, passage: Sequence[Claim]) -> bool:
         return any(senses(claim.substance) - self._senses for claim in passage)
@@ -108,20 +133,6 @@ def _missing_specifics(claim: Claim, words: Set[str], named: Set[str]) -> list[s
     return missing
 
 
-def _changed_mood(claim: Claim, passage: Sequence[Claim]) -> list[str]:
-    closest = max(passage, key=lambda other: overlap(claim, other), default=claim)
-    negative = any(
-        other.denials
-        or english.NEGATIVE.intersection(other.terms.values()) - {*claim.terms.values()}
-        for other in passage
-    )
-    if flips(claim, closest) or (claim.denials and not negative):
-        return ["its negation" if claim.denials else "it without a negation"]
-    if _PLANNED.search(claim.text) and not any(other.is_intention for other in passage):
-        return ["it as only planned"]
-    return []
-
-
 def follows(memory: Entry, procedure: Entry) -> bool:
     """Whether a procedure in other words is still about a memory's task, and takes its steps."""
     ours, theirs = (_literal(" ".join(entry.steps)) for entry in (memory, procedure))
@@ -142,7 +153,7 @@ def supersedes(later: Claim, earlier: Claim) -> bool:
     """Whether a later clause takes an earlier one back, or gives another answer to its matter."""
     if later.owner != earlier.owner:
         return False
-    if overlap(earlier, later) >= 0.75 and flips(later, earlier):
+    if overlap(earlier, later) >= _SAME_MATTER and flips(later, earlier):
         return True
     if later.denials or english.HEDGES.intersection(later.text.lower().split()):
         return False

@@ -277,12 +277,15 @@ def _owner(
         return None
     if lower[0] == "user" or lower[:2] == ["the", "user"]:
         return "user"
+    # "Bo's help matters to her" goes on about whoever was spoken of before.
+    if earlier and lower[1:2] == ["s"] and {"him", "her", "them"}.intersection(lower):
+        return earlier
     # "Thanks, Mel" and "Mel, look" address someone and say nothing of them.
     if tokens[0] in names.values() and (lower[1:2] != [","] or _is_apposition(tokens[1:3])):
         return _name_key(tokens[0])
     if lower[0] in english.FIRST_PERSON:
         return speaker
-    subjectless = tokens[0].islower() and lower[0] not in ("a", "an", "the", "it")
+    subjectless = tokens[0].islower() and lower[0] not in ("a", "an", "the", "it", "its", "there")
     return earlier if subjectless or lower[0] in english.THIRD_PERSON else None
 
 

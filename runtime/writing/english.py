@@ -78,7 +78,7 @@ HEDGES = _words(
 # Words that mark a plan, a wish or a possibility.
 INTENDING = _words(
     """aim aims aiming anticipates aspires considering considers contemplating could dream dreams
-    eager forward future goal going hope hopes hoping intend intends intending intention looking may
+    eager forward future goal going hope hopes hoping intend intends intending intention keen looking may
     maybe means might plan planned planning plans scheduled set should soon thinking upcoming want
     wanted wanting wants will wish wishes would"""
 )
@@ -112,24 +112,30 @@ FILLERS = _words(
 # Words that a paraphrase freely swaps. What makes one fact differ from another is rarely here.
 LIGHT = _words(
     """able accomplish achieve acknowledge acquire activity add additionally admire adore advice
-    advise agree aim all allow already always amazing another anticipate anything appreciate area
-    ask aspect aspire assist attempt attend awesome back bad beautiful become begin believe best
-    better big both bring buy call care certain chance check cherish choose come complete consider
-    continue conversation cool could create crucial current decide deep demonstrate describe desire
-    despite different discover discuss do due each eager effort either emphasize encourage end
-    engage enjoy enjoyable especially essential even ever every everyone everything excite
-    excitement expect experience explain explore express fact fan fantastic favorite favourite feel
-    few find finish first focus fond forward frequently fun future get give glad go goal good
-    grateful great happen happy help her herself highlight himself hold hope huge idea importance
-    important include incredible indicate inform inquire inspire instead intend interest involve
-    itself join joy keen keep key kind know last lately learn let life like likely little look lot
-    love main major make manage many matter may mean mention might moment more most much multiple
-    must myself need new next nice note now numerous obtain offer often one only opportunity other
-    own part participate particular particularly passion passionate past per person personal pick
-    place plan please plus positive prefer prepare process provide purchase pursue put rather
-    realize receive recent recently recommend regard regularly relate remain remember remind report
-    same say second see seek seem sense set several share should show significant similar some
-    someone something soon special specifically spend start state stay strong stuff such suggest
-    sure take talk tell thankful themselves thing think thrill time together try type typically
-    upcoming use user usually value various view visit want way well wish wonderful"""
+    advise agree aim all allow already always amazing another anticipate anything appreciate
+    approach area ask aspect aspire assist attempt attend awesome back bad based beautiful become
+    begin believe benefit best better big both bring buy call care case certain chance check cherish
+    choose come commit commitment complete consider continue contribute conversation cool could
+    create crucial current decide dedicate dedication deep demonstrate describe desire despite
+    determine different discover discuss do doing due each eager effect effort either element
+    emphasis emphasize encourage end engage enjoy enjoyable ensure especially essential establish
+    even ever every everyone everything excite excitement expect experience explain explore express
+    extent face fact factor fan fantastic favorite favourite feel few find finish first focus fond
+    form forward frequently fulfill fun future general get give glad go goal good grateful great
+    happen happy help her herself highlight himself hold hope huge idea impact importance important
+    improve include incorporate incredible indicate inform initiative inquire inspire instance
+    instead intend interaction interest involve issue itself join joy keen keep key kind kindly know
+    last lately lead learn let level life like likely little look lot love main mainly major make
+    manage many matter may mean meaningful mention might moment more most mostly much multiple must
+    myself need new next nice note now numerous obtain offer often one only opinion opportunity
+    other overall own part participate particular particularly passion passionate past per perform
+    person personal pick place plan please plus point positive possible potential powerful practice
+    prefer prepare previous primary process provide purchase purpose pursue put quality range rather
+    reach real realize reason receive recent recently recommend reflect regard regularly relate
+    remain remember remind report represent result role same say second see seek seem sense serve
+    set several share should show significant similar situation some someone something soon sort
+    source special specifically spend start state stay step strong stuff subject such suggest sure
+    take talk tell thankful themselves thing think thrill time together towards try type typically
+    undergo understand upcoming use user usually value variety various view visit want way well
+    whole willing wish wonderful worth"""
 )
