@@ -4,33 +4,24 @@ import asyncio
 import socket
 import threading
 
-import numpy as np
 import pytest
 
 import dreamfold
 from dreamfold.events.types import ModelCalled
-from tests.model_server import ModelServer, Say, word_vector
+from tests.helpers import WordEmbedder
+from tests.model_server import ModelServer, Say
 
 FERRY = "Ferry to Ostrel leaves at 06:40"
 NOTE = '{"memories": [{"summary": "The ferry to Ostrel leaves at 06:40.", "sources": ["e1"]}]}'
 
 
-class Words:
-    def __init__(self, name="words", dimensions=16):
-        self.name, self.dimensions = name, dimensions
-        self.down = False
-        self.seen = []
+class Flaky(WordEmbedder):
+    down = True
 
     async def embed(self, texts):
         if self.down:
             raise ConnectionError
-        self.seen += texts
-        return np.array([word_vector(text, self.dimensions) for text in texts])
-
-
-def open_store(folder, server=None, embedder=None, **config):
-    config |= {"llm": server.llm()} if server else {}
-    return dreamfold.open(folder, config, embedder=embedder or Words(), background=False)
+        return await super().embed(texts)
 
 
 async def write(bank, text=FERRY):
@@ -39,18 +30,18 @@ async def write(bank, text=FERRY):
     return await bank.settle()
 
 
-async def test_a_turn_that_gives_no_facts_is_still_recalled(tmp_path):
+async def test_a_turn_that_gives_no_facts_is_still_recalled(open_store):
     with ModelServer({"memories": []}) as server:
-        async with open_store(tmp_path, server) as store:
+        async with open_store(llm=server.llm(), background=False) as store:
             bank = store.bank("ana")
             assert not await write(bank)
             assert len(server.chats) == 1
             assert [evidence.text for evidence in await bank.recall("ferry")] == [FERRY]
 
 
-async def test_json_behind_thinking_and_braces_becomes_a_memory(tmp_path):
+async def test_json_behind_thinking_and_braces_becomes_a_memory(open_store):
     with ModelServer(f"<think>{{hm}}</think> Notes {{draft}}: {NOTE}") as server:
-        async with open_store(tmp_path, server) as store:
+        async with open_store(llm=server.llm(), background=False) as store:
             bank = store.bank("ana")
             assert not await write(bank)
             [memory] = await bank.memories()
@@ -68,9 +59,9 @@ async def test_json_behind_thinking_and_braces_becomes_a_memory(tmp_path):
     ],
     ids=["cut", "prose", "down"],
 )
-async def test_a_failed_extraction_is_visible_and_is_done_later(tmp_path, failure, reason):
+async def test_a_failed_extraction_is_visible_and_is_done_later(open_store, failure, reason):
     with ModelServer(failure) as server:
-        async with open_store(tmp_path, server) as store:
+        async with open_store(llm=server.llm(), background=False) as store:
             bank = store.bank("ana")
             pending = await write(bank)
             assert pending.sessions == 1
@@ -79,34 +70,35 @@ async def test_a_failed_extraction_is_visible_and_is_done_later(tmp_path, failur
             calls = [e.event async for e in bank.events() if isinstance(e.event, ModelCalled)]
             assert [call.failed for call in calls] == [True]
         server.script(NOTE)
-        async with open_store(tmp_path, server) as store:
+        async with open_store(llm=server.llm(), background=False) as store:
             assert not await store.bank("ana").settle()
             assert len(await store.bank("ana").memories()) == 1
 
 
 @pytest.mark.parametrize("sources", [[], ["e7"], ["e1"]])
-async def test_an_ungrounded_fact_is_not_stored(tmp_path, sources):
+async def test_an_ungrounded_fact_is_not_stored(open_store, sources):
     invented = {"summary": "Wendell owns a vineyard", "sources": sources}
     with ModelServer({"memories": [invented]}) as server:
-        async with open_store(tmp_path, server) as store:
+        async with open_store(llm=server.llm(), background=False) as store:
             assert not await write(store.bank("ana"), "ok, cheers")
             assert len(server.chats) == 1
             assert await store.bank("ana").memories() == []
 
 
-async def test_the_writers_cap_survives_restarts(tmp_path):
+async def test_the_writers_cap_survives_restarts(open_store):
     with ModelServer(Say(status=500)) as server:
         for _ in range(4):
-            async with open_store(tmp_path, server, budget={"calls_per_day": 2}) as store:
+            async with open_store(
+                llm=server.llm(), budget={"calls_per_day": 2}, background=False
+            ) as store:
                 pending = await write(store.bank("ana"))
         assert len(server.chats) == 2
         assert "calls_per_day" in " ".join(pending.reasons)
 
 
-async def test_text_whose_embedding_failed_is_found_at_once_and_embedded_later(tmp_path):
-    embedder = Words()
-    embedder.down = True
-    async with open_store(tmp_path, embedder=embedder) as store:
+async def test_text_whose_embedding_failed_is_found_at_once_and_embedded_later(open_store):
+    embedder = Flaky()
+    async with open_store(embedder=embedder, background=False) as store:
         bank = store.bank("ana")
         await bank.observe("Ilse breeds axolotls")
         assert (await bank.settle()).vectors == (await bank.status()).pending.vectors == 1
@@ -118,13 +110,15 @@ async def test_text_whose_embedding_failed_is_found_at_once_and_embedded_later(t
         assert "Ilse breeds axolotls" in embedder.seen
 
 
-async def test_each_change_of_embedder_embeds_again_with_no_model_call(tmp_path):
+async def test_each_change_of_embedder_embeds_again_with_no_model_call(open_store):
     with ModelServer(NOTE) as server:
-        async with open_store(tmp_path, server, Words("small", 8)) as store:
+        async with open_store(
+            llm=server.llm(), embedder=WordEmbedder("small", 8), background=False
+        ) as store:
             await write(store.bank("ana"))
         for name, embedded in (("wide", 2), ("wide", 0), ("other", 2)):
-            embedder = Words(name, 16)
-            async with open_store(tmp_path, server, embedder) as store:
+            embedder = WordEmbedder(name, 16)
+            async with open_store(llm=server.llm(), embedder=embedder, background=False) as store:
                 bank = store.bank("ana")
                 assert not await bank.settle()
                 assert len(embedder.seen) == embedded
@@ -146,6 +140,19 @@ async def test_a_bare_process_calls_no_stored_address_and_leaves_the_work_pendin
         async with dreamfold.open(tmp_path, config) as store:
             assert not await store.bank("ana").settle()
             assert len(await store.bank("ana").memories()) == 1
+
+
+async def test_a_recall_uses_its_reranker_and_outlives_it(open_store):
+    with ModelServer() as server:
+        async with open_store(reranker=server.reranker(), background=False) as store:
+            bank = store.bank("ana")
+            await bank.observe(["The ferry is late", FERRY])
+            assert (await bank.recall("ferry to Ostrel"))[0].text == FERRY
+            assert len(server.requests[0].body["documents"]) == 2
+            server.status = 500
+            found = await bank.recall("ferry to Ostrel")
+            assert found[0].text == FERRY
+            assert "reranker" in " ".join(found.notes)
 
 
 async def test_the_defaults_connect_nowhere_and_leave_no_thread_or_task(tmp_path, monkeypatch):
