@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from dreamfold.dreaming.alignment import Action, abstract, align, words
 from dreamfold.dreaming.slots import Act, Column, Run, Slots
-from dreamfold.writing.notation import SLOT, THEN, Step, verb
+from dreamfold.writing.notation import SLOT, THEN, Step, fill, verb
 
 _MOST_RUNS = 40
 # By variant, the share of the runs that must have taken a step for it to be kept.
@@ -73,12 +73,15 @@ def _supported(runs: Sequence[Run], places: Sequence[dict[int, int]], support: f
     latest: dict[str, dict[int, str]] = defaultdict(dict)
     for index, place in enumerate(places):
         taken = {row: runs[row].acts[at].text for row, at in place.items()}
-        action = Counter(taken.values()).most_common(1)[0][0]
-        already = {row for row, last in latest[verb(action)].items() if last == action}
-        arrived = {row for row in taken.keys() - already if taken[row] == action}
-        if len(taken) > support * len(runs) or (
-            len(arrived) > 1 and len(arrived | already) > _MOST * len(runs)
-        ):
+        wordings = Counter(
+            w for r, text in taken.items() for w in {text, abstract(text, runs[r].values)}
+        )
+        action = max(sorted(wordings), key=wordings.__getitem__)
+        meant = [fill(action, run.values) for run in runs]
+        already = {row for row, last in latest[verb(action)].items() if last == meant[row]}
+        arrived = {row for row in taken.keys() - already if taken[row] == meant[row]}
+        restores = len(arrived) > 1 and len(arrived | already) > _MOST * len(runs)
+        if restores or len(taken) > support * len(runs):
             kept.append(index)
             latest[verb(action)].update(taken)
     return kept

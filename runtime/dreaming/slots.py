@@ -13,7 +13,7 @@ from dreamfold.writing.notation import SLOT, Step, fill, read_call, slot_for, wr
 
 # Shares of the runs: above which a value needs no slot, and that make a likeness more than chance.
 _FIXED = 0.8
-_AGREED = 0.75
+_AGREED = 0.6
 # The room for a slot's earlier values, and the part of it open to those seen only once.
 _CHOICE_TOKENS = 36
 _RARE_TOKENS = 20
@@ -157,9 +157,10 @@ class Slots:
         if len(set(gap) - {""}) == 1:
             return had[0] if 2 * gap.count("") < len(gap) else ""
         values = [fill(value, run.values) for run, value in zip(runs, gap, strict=True)]
+        agreed = _FIXED if had[0].isdigit() else _AGREED
         for name in reversed(self.choices):
             same = sum(run.values.get(name) == v for run, v in zip(runs, values, strict=True))
-            if same > _FIXED * len(runs):
+            if same > agreed * len(runs):
                 return f"{{{name}}}"
         self.choices[name := self._new(runs, values)] = had
         return f"{{{name}}}"
@@ -180,8 +181,13 @@ def _usual(values: Sequence[str]) -> str | None:
 
 
 def _commonest(seen: Counter[str]) -> list[str]:
-    had: list[str] = []
+    """As many values as there is room for. Of "shelf 1" and "shelf 4", one speaks for both."""
+    kinds: dict[str, str] = {}
+    counts: Counter[str] = Counter()
     for value, uses in seen.most_common():
+        counts[kinds.setdefault(re.sub(r" \d+$", "", value), value)] += uses
+    had: list[str] = []
+    for value, uses in counts.most_common():
         room = _CHOICE_TOKENS if uses > 1 else _RARE_TOKENS
         if len(had) < 2 or count_tokens(" | ".join([*had, value])) <= room:
             had.append(value)

@@ -1,0 +1,1 @@
+"""Whether remembered procedures help an agent act, and how many tokens they take."""
