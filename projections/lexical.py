@@ -41,8 +41,8 @@ _packed = WordCache(_pack)
 
 def encode(text: str) -> tuple[bytes, bytes]:
     """The codes of a text's terms and of its stop words."""
-    terms, stopped = tuple(zip(*_packed.over(text), strict=False)) or ((), ())
-    return b"".join(terms), b"".join(stopped)
+    words = list(_packed.over(text))
+    return b"".join([word[0] for word in words]), b"".join([word[1] for word in words])
 
 
 def bm25(counts: ArrayLike, relative_lengths: ArrayLike, idf: ArrayLike) -> Scores:

@@ -24,6 +24,8 @@ Digested = tuple[tuple[bytes, bytes], tuple[Any, ...], bytes]
 
 # A bank of fewer rows is read again faster than a process starts, so it is never saved.
 SMALL_BANK = 2048
+# In a bank of fewer rows a scan is quicker than tantivy, which also costs a thread.
+POSTINGS_FROM = 16_000
 _POSTINGS_STEP = 50_000
 # What is read between two turns of the event loop. Longer text is read in a thread.
 _SLICE_ROWS = 192
@@ -44,9 +46,21 @@ async def read_snapshot(path: Path | None, read: Callable[[Path], T]) -> T | Non
         return None
 
 
+def _words(item: Item) -> str:
+    """An item's text, and whichever of its coordinates the text leaves unsaid."""
+    names: tuple[str | None, ...] = ()
+    if entry := item.entry:
+        names = (entry.location, entry.topic, *entry.entities, *entry.participants)
+    elif item.episode and item.episode.tool:
+        names = (item.episode.tool,)
+    if not names:
+        return item.text
+    return " ".join([item.text, *(name for name in names if name and name not in item.text)])
+
+
 def _digest(items: Sequence[Item]) -> dict[int, Digested]:
     return {
-        item.position: (encode(item.text), anchors.traits(item), encode_metadata(item.metadata))
+        item.position: (encode(_words(item)), anchors.traits(item), encode_metadata(item.metadata))
         for item in items
     }
 
@@ -81,11 +95,16 @@ class TextProjection:
 
     @property
     def needs_saving(self) -> bool:
-        return self._is_due(min(self._saved, self._posted))
+        return self._postings_due or self._rows_due
 
-    def _is_due(self, covered: int) -> bool:
+    @property
+    def _rows_due(self) -> bool:
         # Each save writes the whole again, so the tail may grow with the bank.
-        return self._view.state.size - covered >= max(SMALL_BANK, covered // 64)
+        return self._view.state.size - self._saved >= max(SMALL_BANK, self._saved // 64)
+
+    @property
+    def _postings_due(self) -> bool:
+        return self._saved >= POSTINGS_FROM and self._posted < self._saved
 
     async def catch_up(self) -> None:
         if not self._loaded and self.is_large:
@@ -115,11 +134,8 @@ class TextProjection:
         self.metadata.extend(metadata)
 
     async def save(self) -> None:
-        """Save the rows if that is due, or else extend the postings over some more of them."""
-        if self._is_due(self._saved) or self._posted >= self._saved:
-            await self._save_rows()
-        else:
-            await self._save_postings()
+        """Extend the postings towards the saved rows if they lag, or else save the rows."""
+        await (self._save_postings() if self._postings_due else self._save_rows())
 
     async def _save_rows(self) -> None:
         traits, bags = self.traits.values, {**self.lexical.frozen(), "metadata": self.metadata.bags}

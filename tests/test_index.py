@@ -91,6 +91,7 @@ async def shelf_in(folder):
 @pytest.fixture(autouse=True)
 def small_thresholds(monkeypatch):
     monkeypatch.setattr(texts, "SMALL_BANK", 200)
+    monkeypatch.setattr(texts, "POSTINGS_FROM", 400)
     monkeypatch.setattr(texts, "_POSTINGS_STEP", 500)
     monkeypatch.setattr(vectors, "BLOCK", 400)
     monkeypatch.setattr(lexical, "FEW_ROWS", 100)
@@ -267,6 +268,14 @@ async def test_the_later_embedding_wins_and_each_embedder_has_its_own_vectors(tm
         assert shelf.index.dense.query(VECTORS[69]).cosines()[69] < 0.8
         await shelf.index.catch_up(8)
         assert shelf.index.dense.query(other[1]).top(5)[0].tolist() == [4]
+
+
+async def test_a_memory_is_found_by_coordinates_that_its_text_leaves_out(tmp_path):
+    entry = Entry(kind="semantic", summary="She moved", location="Ghent", participants=("Oren",))
+    async with shelf_in(tmp_path) as shelf:
+        await shelf.append([(ev.MemoryAdded(origin="writer"), Memory(entry=entry, at=AT))])
+        await shelf.index.catch_up(None)
+        assert find(shelf.index, "ghent") == find(shelf.index, "oren") == [0]
 
 
 async def test_an_erased_item_leaves_an_empty_row(tmp_path):
