@@ -1,0 +1,1 @@
+"""Dreamfold's speed beside other memory stores. Run `python -m benchmarks.speed --help`."""
