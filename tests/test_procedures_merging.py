@@ -291,10 +291,32 @@ def test_a_step_that_all_take_survives_their_taking_it_at_different_points():
     assert len(draft.sources) == 4
 
 
-def test_two_wordings_of_a_task_each_keep_their_slots():
+def test_two_wordings_of_one_method_share_a_procedure_and_both_fold_into_it():
     def other(hue, goal, store):
-        summary = f"Please take the {hue} crate to the {goal} and ship it."
+        summary = f"Get to the {goal} with the {hue} crate and ship it."
         return memory(procedure(summary, *shipping(hue, goal, store).steps))
 
-    drafts = merge_procedures([make(*crate) for crate in CRATES for make in (shipping, other)])
-    assert [draft.entry.steps for draft in drafts] == [SHIPPING.steps] * 2
+    (draft,) = merge_procedures([make(*crate) for crate in CRATES for make in (shipping, other)])
+    second = "Get to the {b} with the {a} crate and ship it."
+    assert draft.entry.summary == f"{SHIPPING.summary}\nOr: {second}"
+    assert (draft.entry.steps, len(draft.sources)) == (SHIPPING.steps, 6)
+    for make in (shipping, other):
+        kept = memory(draft.entry, draft.sources)
+        (folded,) = merge_procedures([kept, make("grey", "ramp", "depot")])
+        assert folded.entry == draft.entry
+
+
+def test_like_steps_that_choose_from_different_lists_are_different_methods():
+    def painting(tone, paint, wall):
+        steps = (f"take {paint}", f"go to {wall}", f"paint {wall}")
+        return memory(procedure(f"Give the {wall} a {tone} colour.", *steps))
+
+    tones = {"warm": ("red", "amber"), "cool": ("blue", "mint")}
+    walls = ("hall", "porch", "attic", "shed") * 4
+    drafts = merge_procedures(
+        [painting(t, tones[t][n % 2], wall) for n, wall in enumerate(walls) for t in tones]
+    )
+    assert [draft.entry.details for draft in drafts] == [
+        "{b} has been: red | amber",
+        "{b} has been: blue | mint",
+    ]

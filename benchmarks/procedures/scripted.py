@@ -16,7 +16,7 @@ from typing import NamedTuple
 from benchmarks.procedures.world import Arcade, Game, Play, Transcript
 from dreamfold.dreaming.alignment import bind, words
 from dreamfold.projections.text import STOP_WORDS
-from dreamfold.writing.notation import SLOT, Step, fill, read_details, read_step, verb
+from dreamfold.writing.notation import OR, SLOT, Step, fill, read_details, read_step, verb
 from dreamfold.writing.trajectories import is_refusal
 
 # Kept transcripts are good only for this agent, as it is now.
@@ -41,10 +41,12 @@ Recall = Callable[[str, int], Awaitable[list[Note]]]
 
 async def play_scripted(arcade: Arcade, game: Game, recall: Recall) -> Transcript:
     task = arcade.task(game)
-    notes = [n for n in await recall(task, 3) if n.steps and bind(n.task, task)[1] >= _RELEVANT]
+    recalled = await recall(task, 3)
+    worded = [note._replace(task=wording) for note in recalled for wording in note.task.split(OR)]
+    notes = [note for note in worded if note.steps and _fit(note, task)[0] >= _RELEVANT]
     # With nothing recalled, all it has to go by is the wording of the task.
     clauses = Note(task, re.split(r"\s*[.,:]\s+", task.rstrip(".")), "", "")
-    note = max(notes, key=lambda note: bind(note.task, task)[1], default=clauses)
+    note = max(notes, key=lambda note: _fit(note, task), default=clauses)
     values, _ = bind(note.task, task)
     steps = [read_step(fill(step, values)) for step in note.steps]
     choices = {
@@ -53,6 +55,12 @@ async def play_scripted(arcade: Arcade, game: Game, recall: Recall) -> Transcrip
     }
     plan = repr((_VERSION, steps, choices))
     return arcade.play(game, plan, lambda play: _Follower(play, choices).follow(steps))
+
+
+def _fit(note: Note, task: str) -> tuple[float, int]:
+    """Of the notes that agree with the task, the best leaves the fewest words to its slots."""
+    values, agreement = bind(note.task, task)
+    return agreement, -len(words(" ".join(values.values())))
 
 
 class _Follower:

@@ -5,7 +5,7 @@ import re
 from dreamfold.dreaming.alignment import SLOT_WORDS, bind, overlap, words
 from dreamfold.events.payloads import Entry
 from dreamfold.projections.text import terms
-from dreamfold.writing.notation import SLOT, gist, read_call, read_details, read_step, verb
+from dreamfold.writing.notation import OR, SLOT, gist, read_call, read_details, read_step, verb
 
 # Slots as a model may write them.
 _PLACEHOLDER = re.compile(r"\{[\w -]+\}|<[\w -]+>|\[[A-Za-z_ -]+\]")
@@ -44,10 +44,16 @@ def same_task(memory: Entry, procedure: Entry) -> bool:
     # What the task names outright has to be done: that is what sets it apart from its neighbours.
     if set(verbs(memory)).intersection(words(memory.summary)) - set(verbs(procedure)):
         return False
-    fixed = SLOT.sub(" ", procedure.summary)
-    if not terms(fixed) or not set(words(fixed)) <= set(words(memory.summary)):
+    wordings = procedure.summary.split(OR)
+    return all(any(fits(own, task) for own in wordings) for task in memory.summary.split(OR))
+
+
+def fits(template: str, task: str) -> bool:
+    """Whether a task is the template with a name or a short phrase in each slot."""
+    fixed = SLOT.sub(" ", template)
+    if not terms(fixed) or not set(words(fixed)) <= set(words(task)):
         return False
-    values, agreement = bind(procedure.summary, memory.summary)
+    values, agreement = bind(template, task)
     return agreement == 1 and all(len(words(value)) <= SLOT_WORDS for value in values.values())
 
 

@@ -6,20 +6,23 @@ is listed in the details, because a place or a name that worked before is worth 
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
+from msgspec.structs import replace
 
 from dreamfold.dreaming.consensus import consensus
 from dreamfold.dreaming.families import families
 from dreamfold.dreaming.instances import is_instance, same_task
 from dreamfold.dreaming.slots import Run
+from dreamfold.dreaming.wordings import in_first_wording, joint_summary, with_wordings
 from dreamfold.events.payloads import Entry
 from dreamfold.projections.items import Draft, Item
 from dreamfold.projections.text import count_tokens
-from dreamfold.writing.notation import SLOT, fill, gist, read_details, read_step, write_choices
+from dreamfold.writing.notation import OR, SLOT, fill, gist, read_details, read_step, write_choices
 
 __all__ = ["is_instance", "merge_procedures"]
 
 _MOST_NOTES = 8
+
+_Group = list[tuple[Item, Entry]]
 
 
 def merge_procedures(memories: Sequence[Item], variant: int = 0) -> list[Draft]:
@@ -29,19 +32,15 @@ def merge_procedures(memories: Sequence[Item], variant: int = 0) -> list[Draft]:
     draft cites are to stay. Other variants weigh the evidence differently; 0 is the best guess.
     """
     procedures = [(m, m.entry) for m in memories if m.entry and m.entry.kind == "procedural"]
-    worked = [(item, entry) for item, entry in procedures if entry.steps]
-    groups = [[worked[i] for i in family] for family in families([entry for _, entry in worked])]
-    merged = [_merge(group, variant) for group in groups]
+    merged = _by_method([(item, entry) for item, entry in procedures if entry.steps], variant)
     for item, entry in procedures:
         if not entry.steps:
-            fitting = (i for i, kept in enumerate(merged) if same_task(entry, kept))
-            if (index := next(fitting, None)) is None:
-                groups.append([(item, entry)])
-                merged.append(entry)
+            if group := next((group for kept, group in merged if same_task(entry, kept)), None):
+                group.append((item, entry))
             else:
-                groups[index].append((item, entry))
+                merged.append((entry, [(item, entry)]))
     drafts = []
-    for group, procedure in zip(groups, merged, strict=True):
+    for procedure, group in merged:
         procedure = _with_notes(procedure, [entry for _, entry in group])
         replaced = [item for item, entry in group if is_instance(entry, procedure)]
         before = sum(count_tokens(item.text) for item in replaced)
@@ -50,38 +49,57 @@ def merge_procedures(memories: Sequence[Item], variant: int = 0) -> list[Draft]:
     return drafts
 
 
-def _with_notes(procedure: Entry, members: Sequence[Entry]) -> Entry:
-    """Add the members' warnings and other remarks, once each."""
-    choices, _ = read_details(procedure.details)
-    notes: dict[str, str] = {}
-    for entry in members:
-        for note in read_details(entry.details)[1]:
-            notes.setdefault(gist(note), note)
-    lines = [write_choices(*choice) for choice in choices.items()]
-    lines += list(notes.values())[:_MOST_NOTES]
-    return msgspec.structs.replace(procedure, details="\n".join(lines))
+def _by_method(worked: _Group, variant: int) -> list[tuple[Entry, _Group]]:
+    """Merge each family, and then the families that turn out to have one method."""
+    known = [entry.summary for _, entry in worked if OR in entry.summary]
+    plain = [replace(entry, summary=in_first_wording(entry, known)) for _, entry in worked]
+    merged: list[tuple[Entry, _Group]] = []
+    for family in families(plain):
+        group = [worked[index] for index in family]
+        procedure = _merge(group, [e.summary for _, e in group if OR in e.summary], known, variant)
+        for index, (other, theirs) in enumerate(merged):
+            if joint := joint_summary(other, procedure):
+                merged[index] = _merge(theirs + group, [joint], [joint], variant), theirs + group
+                break
+        else:
+            merged.append((procedure, group))
+    return merged
 
 
-def _merge(group: Sequence[tuple[Item, Entry]], variant: int) -> Entry:
+def _merge(group: _Group, own: Sequence[str], known: Sequence[str], variant: int) -> Entry:
+    """`own` are the summaries whose wordings it takes over, and `known` all that have several."""
     if len(group) == 1:
         return group[0][1]
-    runs = [run for item, entry in group for run in _runs(entry, len(item.sources))]
+    runs = [run for item, entry in group for run in _runs(entry, len(item.sources), known)]
     task, steps, choices = consensus(runs, variant)
-    details = "\n".join(write_choices(*choice) for choice in choices.items())
-    return Entry(kind="procedural", summary=task, steps=tuple(map(str, steps)), details=details)
+    return Entry(
+        kind="procedural",
+        summary=with_wordings(task, own),
+        steps=tuple(map(str, steps)),
+        details="\n".join(write_choices(*choice) for choice in choices.items()),
+    )
 
 
-def _runs(entry: Entry, sources: int) -> Iterator[Run]:
+def _runs(entry: Entry, sources: int, known: Sequence[str]) -> Iterator[Run]:
     """An instance is one run. A merged procedure stands for several, with each of its choices."""
     # The commonest value comes up twice, so that it stays ahead.
     choices = {name: [had[0], *had] for name, had in read_details(entry.details)[0].items()}
-    merged = choices or SLOT.search(entry.summary)
     # The task's slots are renamed, so that they cannot be taken for the new ones.
     old = {name: f"{{old_{name}}}" for name in SLOT.findall(entry.summary)}
-    for turn in range(max(sources, *map(len, choices.values()), 2) if merged else 1):
+    task = fill(in_first_wording(entry, known), old)
+    for turn in range(max(sources, *map(len, choices.values()), 2) if choices or old else 1):
         chosen = dict(old)
         for name, had in choices.items():
             chosen[name] = fill(had[turn % len(had)], chosen)
         steps = [read_step(fill(step, chosen)) for step in entry.steps]
-        taken = [step for step in steps if not step.optional or turn % 3 == 0]
-        yield Run(fill(entry.summary, old), taken)
+        yield Run(task, [step for step in steps if not step.optional or turn % 3 == 0])
+
+
+def _with_notes(procedure: Entry, members: Sequence[Entry]) -> Entry:
+    """Add the members' warnings and other remarks, once each."""
+    notes: dict[str, str] = {}
+    for entry in members:
+        for note in read_details(entry.details)[1]:
+            notes.setdefault(gist(note), note)
+    choices = [write_choices(*choice) for choice in read_details(procedure.details)[0].items()]
+    return replace(procedure, details="\n".join(choices + list(notes.values())[:_MOST_NOTES]))

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 SLOT = re.compile(r"\{([a-z][a-z_]*)\}")
 THEN = " then "
+# Between the wordings of a task.
+OR = "\nOr: "
 
 _MARKS = re.compile(r"(.*?)(?: \((\d{1,4}) times\))?( \(if needed\))?", re.DOTALL)
 _CALL = re.compile(r"([\w.:/-]+)\((\{.*\})?\)", re.DOTALL)
