@@ -31,7 +31,7 @@ def find_binaries():
 class Cluster:
     """A real server with its own folder and port. PostgreSQL will not run as root."""
 
-    def __init__(self, binaries, **settings):
+    def __init__(self, binaries, wal_mb=1, **settings):
         self._binaries = binaries
         self._user = "nobody" if os.geteuid() == 0 else None
         self._names = itertools.count()
@@ -46,7 +46,7 @@ class Cluster:
             shutil.chown(self.folder / "password", self._user)
         self._run(
             "initdb",
-            *("--no-sync", "--locale=C", "--encoding=UTF8", "--wal-segsize=1"),
+            *("--no-sync", "--locale=C", "--encoding=UTF8", f"--wal-segsize={wal_mb}"),
             *("--username=keeper", "--auth=scram-sha-256", "--pwfile=password"),
         )
         settings = {
@@ -102,22 +102,23 @@ def sql(url, statement, *parameters):
         return cursor.fetchall() if cursor.description else []
 
 
-@functools.cache
-def _shared(binaries):
-    # Tests crash the server but never its machine, so they need no fsync. The other setting is
-    # the least safe default that a store could meet.
-    server = Cluster(binaries, fsync="off", synchronous_commit="off", wal_writer_delay="10s")
-    atexit.register(server.close)
-    return server
-
-
-def cluster():
-    """This test run's server. Where none is installed the test is skipped, but not in CI."""
-    if binaries := find_binaries():
-        return _shared(binaries)
+def binaries():
+    """The server's folder. Where none is installed the test is skipped, but not in CI."""
+    if found := find_binaries():
+        return found
     if os.environ.get("CI") == "true":
         pytest.fail(MISSING)
     pytest.skip(MISSING)
+
+
+@functools.cache
+def cluster():
+    """The server that this run's tests share."""
+    # Tests crash the server but never its machine, so they need no fsync. The other settings are
+    # the least safe defaults that a store could meet.
+    server = Cluster(binaries(), fsync="off", synchronous_commit="off", wal_writer_delay="10s")
+    atexit.register(server.close)
+    return server
 
 
 class Relay:

@@ -1,6 +1,7 @@
 """What only the PostgreSQL log has to get right: connections, locks, roles and secrets."""
 
 import asyncio
+import itertools
 import logging
 import socket
 import traceback
@@ -196,6 +197,24 @@ async def test_another_writer_at_the_same_position_is_not_taken_for_our_commit(u
         await ours.append(ANA, prepare)
         await rivals[0]
     assert [record.payload[16:] for record in await everything(log, ANA)] == [b"theirs", b"ours"]
+
+
+async def test_appends_are_stored_once_while_an_operator_keeps_ending_sessions(url, log, caplog):
+    acknowledged = {f"{n:016x}": [] for n in range(6)}
+    ended = 0
+
+    async def write(bank, records):
+        while ended < 40:
+            async with log.lease("write", bank):
+                records += await add(log, bank, *notes(b"a", b"b"))
+
+    writing = asyncio.gather(*itertools.starmap(write, acknowledged.items()))
+    while not writing.done():
+        statement = f"SELECT pg_terminate_backend(pid) {OURS} AND state <> 'idle'"
+        ended += len(await asyncio.to_thread(sql, url, statement))
+    await writing
+    assert {bank: await everything(log, bank) for bank in acknowledged} == acknowledged
+    assert not caplog.records
 
 
 async def test_a_commit_that_cannot_be_looked_for_is_reported_as_unknown(url, monkeypatch):

@@ -10,7 +10,7 @@ from dreamfold.events.postgres.pool import pauses
 from dreamfold.events.postgres.server import Failure, Server, guarded, run
 
 # A busy fleet's notifications are taken in heaps, rather than with a wake-up for each.
-_GATHER_SECONDS = 0.05
+_GATHER_SECONDS = 0.25
 
 
 class Listener:
