@@ -6,6 +6,7 @@ stored. The payload starts with a random salt, so once it is gone the commitment
 
 import os
 import struct
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -20,7 +21,7 @@ SALT_BYTES = 16
 _pack = struct.Struct(">qqII").pack
 _encode = msgspec.json.Encoder().encode
 _event_decoders = {tag: msgspec.json.Decoder(kind).decode for tag, kind in EVENT_TYPES.items()}
-_payload_decoders = {
+_payload_decoders: dict[str, Callable[[bytes], Any]] = {
     tag: msgspec.json.Decoder(kind.payload_type).decode
     for tag, kind in EVENT_TYPES.items()
     if kind.payload_type not in (None, bytes)

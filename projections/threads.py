@@ -1,8 +1,9 @@
 """Blocking work off the event loop, with no pool whose threads would outlive a store."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import TypeVar, TypeVarTuple
 
@@ -30,5 +31,16 @@ async def to_the_end(work: Awaitable[T]) -> T:
 
 async def in_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Run a function to its end in a thread of its own."""
-    with ThreadPoolExecutor(1, "dreamfold") as executor:
-        return await to_the_end(asyncio.wrap_future(executor.submit(function, *arguments)))
+    result = Future[T]()
+
+    def run() -> None:
+        try:
+            result.set_result(function(*arguments))
+        except BaseException as error:
+            result.set_exception(error)
+
+    (thread := threading.Thread(target=run, name="dreamfold")).start()
+    try:
+        return await to_the_end(asyncio.wrap_future(result))
+    finally:
+        thread.join()

@@ -23,6 +23,9 @@ from .errors import NewerFormatError as NewerFormatError
 from .errors import NotFoundError as NotFoundError
 from .errors import StoreError as StoreError
 from .forgetting.removal import Removal as Removal
+from .interfaces.sync import SyncBank as SyncBank
+from .interfaces.sync import SyncStore as SyncStore
+from .interfaces.sync import open_sync as open_sync
 from .models.encoder import Embedder as Embedder
 from .projections.items import Item as Item
 from .recall import Anchor as Anchor

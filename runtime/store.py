@@ -12,7 +12,7 @@ from dreamfold.background.crew import Crew
 from dreamfold.background.schedule import cron_trigger
 from dreamfold.bank import Bank
 from dreamfold.config import Config, ConfigSource, load_config
-from dreamfold.core.backends import Location, index_folder, open_log
+from dreamfold.core.backends import Location, index_folder, on_postgres, open_log
 from dreamfold.core.digests import Digests
 from dreamfold.core.identity import Identity
 from dreamfold.core.residents import Residents
@@ -166,13 +166,14 @@ async def open(
                 digests=digests,
                 models=models,
                 index_folder=index_folder(location, settings.store.index_folder, digests.store()),
+                shares_indexes=not on_postgres(location),
                 read_only=read_only,
             )
         )
         resources.push_async_callback(store._close)
         if not read_only:
             await identity.record(models.chosen, now())
-            await store._crew.scrub()
+            await store._crew.keep_watch()
             if background:
                 store._crew.start()
         yield store

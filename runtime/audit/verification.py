@@ -83,7 +83,8 @@ async def verify(
 ) -> Verification:
     log, kept = residents.services.log, kept_heads(heads)
     count, found, problems = 0, [], []
-    for key in sorted((await log.positions()).keys() | kept.keys()):
+    positions = await log.positions()
+    for key in sorted(positions.keys() | kept.keys()):
         check = ChainCheck(key, kept.get(key, ()))
         try:
             async for page in pages(log, key):
@@ -91,7 +92,8 @@ async def verify(
                 count += len(page)
                 if progress:
                     progress(len(page))
-            head = check.finish()
+            if (head := check.finish()).position < positions.get(key, 0):
+                raise DamagedLogError("the last events are missing", head.position + 1)
             if state and key != STORE and not (await replay(residents.peek(key))).matches:
                 raise DamagedLogError("the state in use differs from the one that the log gives")
             found.append(format_head(key, head))

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -48,14 +48,20 @@ class Crew:
         cron = services.config.dreamer.cron
         self._cron = cron and cron_trigger(cron, services.zone)
 
+    async def keep_watch(self) -> None:
+        """Finish any interrupted erasure now, and follow those of other processes from here on."""
+        await self.scrub()
+        self._spawn(self._watch())
+
     def start(self, *, for_all: bool = False, backlog: bool = False) -> None:
         """Take up unfinished work and this process's own; `for_all`, also that of any other."""
         self._for_all, self._backlog = self._for_all or for_all, self._backlog or backlog
         self._swept = False
         if self._lanes:
             return
+        self._spawn(self._first_sweep())
         services, dreamer = self._services, self._services.config.dreamer
-        self._add_lane("upkeep", jobs.upkeep, 0.5)
+        self._add_lane("upkeep", self._upkeep, 0.5)
         self._add_lane("write", lambda bank: jobs.write(bank, backlog=self._backlog), 0.05)
         if services.models.encoder:
             self._add_lane("embed", jobs.embed, 0.05)
@@ -64,16 +70,15 @@ class Crew:
             self._add_lane("dream", self._dream, min(1.0, dreamer.idle_seconds), self._schedule)
             if self._cron:
                 self._spawn(self._follow_cron(self._lanes[-1]))
-        self._spawn(self._watch())
 
     def touch(self, bank: str) -> None:
         """Note that something happened in a bank."""
         for lane in self._lanes:
             lane.request(bank)
 
-    async def scrub(self) -> None:
+    async def scrub(self, banks: Collection[str] | None = None) -> None:
         """Finish erasures, and let go of whatever this process still holds of their banks."""
-        erased = set(await self._scrubber.run())
+        erased = set(await self._scrubber.run(banks))
         for bank in self._residents:
             if bank.key in erased:
                 await bank.refresh()
@@ -81,7 +86,7 @@ class Crew:
 
     async def after_erasure(self, bank: OpenBank) -> None:
         """Clear the files, and have the rules make again the memories that went with the rest."""
-        await self._within(None, self.scrub())
+        await self._within(None, self.scrub([bank.key]))
         await bank.refresh()
         if not self._services.models.writer:
             await self.write_now(bank)
@@ -105,7 +110,7 @@ class Crew:
             if "embed" not in self._failures.get(bank.key, ()):  # Those of the new memories.
                 await self._try("embed", bank, jobs.embed(bank, wait=True))
             if indexes:
-                await self._try("upkeep", bank, jobs.upkeep(bank))
+                await self._try("upkeep", bank, jobs.upkeep(bank, index=True))
 
         return await self._within(timeout, work())
 
@@ -207,6 +212,10 @@ class Crew:
         }
         return f"{_DONE}{lane}:{settings.get(lane, '')}:"
 
+    async def _upkeep(self, bank: OpenBank) -> float | None:
+        # A worker recalls nothing, so it indexes only where others can use its files.
+        return await jobs.upkeep(bank, index=self._services.shares_indexes or not self._for_all)
+
     async def _dream(self, bank: OpenBank) -> float | None:
         again = await jobs.dream_when_due(bank, by_cron=bank.key in self._by_cron)
         self._by_cron.discard(bank.key)
@@ -223,6 +232,10 @@ class Crew:
             for bank in await self._unfinished(lane):
                 lane.request(bank)
         self._swept = True
+
+    async def _first_sweep(self) -> None:
+        with suppress(StoreError):  # The watch tries again, and reports it.
+            await self._sweep()
 
     async def _follow_cron(self, lane: Lane) -> None:
         fired = asyncio.Event()
@@ -242,16 +255,15 @@ class Crew:
     async def _watch(self) -> None:
         while True:
             try:
-                if not self._swept:
-                    await self._sweep()
                 changed = await self._services.log.changes(_WATCH_SECONDS)
-                if changed is None or changed:
-                    await self.scrub()
-                if self._for_all:
-                    self._swept &= changed is not None
+                await self.scrub(changed if self._swept else None)
+                if not self._swept or (self._for_all and changed is None):
+                    await self._sweep()
+                elif self._for_all:
                     for bank in set(changed or ()) - {STORE}:
                         self.touch(bank)
                 await self._save_progress()
             except Exception as error:
+                self._swept = False
                 logger.warning("Background work is held up: %s", describe(error))
                 await asyncio.sleep(_WATCH_SECONDS)

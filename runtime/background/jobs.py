@@ -84,14 +84,14 @@ async def write(bank: OpenBank, *, backlog: bool, wait: bool = False) -> float |
     return next_idle
 
 
-async def upkeep(bank: OpenBank) -> float | None:
+async def upkeep(bank: OpenBank, *, index: bool) -> float | None:
     """Index ahead of recalls, save what would be slow to rebuild, and apply retention."""
     space = bank.services.models.space or None
-    if bank.state.size >= _INDEX_AHEAD_FROM:
+    if index and bank.state.size >= _INDEX_AHEAD_FROM:
         await bank.index.catch_up(space)
     if bank.view.needs_saving:
         await bank.view.save()
-    while bank.index.needs_maintenance and not bank.view.spent:
+    while index and bank.index.needs_maintenance and not bank.view.spent:
         await bank.index.maintain(space)
         await bank.refresh()
     return await expire(bank)

@@ -11,14 +11,14 @@ from dreamfold.events.sqlite import SqliteLog
 Location = str | os.PathLike[str]
 
 
-def _on_postgres(location: Location) -> bool:
+def on_postgres(location: Location) -> bool:
     return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
 
 
 async def open_log(location: Location, *, read_only: bool, create: bool = True) -> Log:
     if not (create or read_only):
         await (await open_log(location, read_only=True)).aclose()  # Raises if there is none.
-    if _on_postgres(location):
+    if on_postgres(location):
         try:
             from dreamfold.events.postgres import PostgresLog
         except ImportError as error:
@@ -35,7 +35,7 @@ def index_folder(location: Location, configured: str, store_key: str) -> Path:
     """Where this machine keeps the store's indexes."""
     if configured:
         folder = Path(configured) / store_key
-    elif _on_postgres(location):
+    elif on_postgres(location):
         from platformdirs import user_cache_path
 
         folder = user_cache_path("dreamfold") / store_key

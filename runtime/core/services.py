@@ -24,6 +24,8 @@ class Services:
     digests: Digests
     models: Roster
     index_folder: Path
+    # Whether all who use the store are on this machine.
+    shares_indexes: bool
     read_only: bool
     closed: bool = False
     # Is told the key of each bank that this process has appended to.

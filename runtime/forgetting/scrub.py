@@ -1,5 +1,7 @@
 """Finishing erasures: clearing this machine's index files, and the backend's own."""
 
+from collections.abc import Collection
+
 from dreamfold.core.services import Services
 from dreamfold.events.folder import explained
 from dreamfold.events.log import ERASED
@@ -7,6 +9,7 @@ from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import SNAPSHOT_LEASE
 
 _SCRUBBED = "scrubbed:"
+_ASKED_SINGLY = 8
 
 
 class Scrubber:
@@ -16,10 +19,14 @@ class Scrubber:
         self._services = services
         self._finished: dict[str, int] = {}
 
-    async def run(self) -> list[str]:
-        """Finish the erasures that this process has not yet seen finished; return their banks."""
-        log = self._services.log
-        marks = await log.marks(ERASED)
+    async def run(self, banks: Collection[str] | None) -> list[str]:
+        """Finish the erasures that this process has not seen finished, and return their banks.
+
+        `banks` are those that may have one, or None for any.
+        """
+        log, marks = self._services.log, dict[str, int]()
+        for bank in [""] if banks is None or len(banks) > _ASKED_SINGLY else banks:
+            marks |= await log.marks(ERASED + bank)
         erasures = {name.removeprefix(ERASED): position for name, position in marks.items()}
         due = {bank: at for bank, at in erasures.items() if self._finished.get(bank) != at}
         if not due:
