@@ -153,6 +153,12 @@ def test_conversations_with_no_name_get_a_session_each(read):
     assert None is not first != second
 
 
+def test_a_conversations_name_does_not_hang_on_how_its_file_is_spelt(read):
+    respelt = [dict(reversed(line.items())) | {"at": line["at"][:-1] + "+00:00"} for line in LINES]
+    one, other = read({"messages": LINES}), read({"messages": respelt})
+    assert (one.sessions, one.keys) == (other.sessions, other.keys)
+
+
 def test_chatgpt_follows_the_kept_branch(read):
     marked = (
         'See \ue200entity\ue202["city","Ghent","Belgium"]\ue201.'

@@ -25,7 +25,8 @@ async def worker(arguments: Namespace) -> None:
 
 
 def mcp(arguments: Namespace) -> None:
-    from dreamfold.interfaces.mcp import serve
+    with _needing("mcp"):
+        from dreamfold.interfaces.mcp import serve
 
     serve(arguments.store, bank_name(arguments), arguments.config)
 

@@ -251,15 +251,16 @@ VERBS: dict[str, dict[str, Verb]] = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        brief = re.sub(r" \(choose from .*", "", message) if self.prog == "dreamfold" else message
-        self.exit(2, f"error: {escape(brief)}. See `{self.prog} --help`.\n")
+        if unknown := re.match(r"argument VERB: invalid choice: (.*) \(choose from", message):
+            message = f"{unknown[1]} is not a verb. The verb comes first, and options after it"
+        self.exit(2, f"error: {escape(message)}. See `{self.prog} --help`.\n")
 
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
-        from importlib.metadata import version
+        from importlib.metadata import distributions
 
-        print(f"dreamfold {version('dreamfold')}")
+        print("dreamfold", *{found.version for found in distributions(name="dreamfold")})
         parser.exit()
 
 

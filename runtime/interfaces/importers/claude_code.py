@@ -39,8 +39,7 @@ def recognises(record: Any) -> bool:
 
 
 def read(place: str, record: Any) -> Iterator[Entry]:
-    kind = record.get("type") if isinstance(record, dict) else None
-    if kind and (kind not in ("user", "assistant") or any(map(record.get, _NOT_SAID))):
+    if isinstance(record, dict) and _is_bookkeeping(record):
         yield LeftOut("summaries and other records of Claude Code's own")
         return
     line = msgspec.convert(record, _Line)
@@ -60,6 +59,13 @@ def read(place: str, record: Any) -> Iterator[Entry]:
         # A subagent's "user" is the agent that started it, whose words are not the person's.
         message["name"] = "Claude" if line.type == "user" else None
     yield Said(place, message)
+
+
+def _is_bookkeeping(record: dict[str, Any]) -> bool:
+    spoken = record.get("type") in ("user", "assistant", None)
+    return not (spoken or isinstance(record.get("message"), dict)) or any(
+        map(record.get, _NOT_SAID)
+    )
 
 
 def _as_said(content: Any) -> Any:

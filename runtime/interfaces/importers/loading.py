@@ -2,9 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import anyio
 import msgspec
@@ -82,7 +83,7 @@ def _batches(source: Source) -> Iterator[list[Entry]]:
     yield batch
 
 
-async def _together(calls: Sequence[Callable[[], Awaitable[None]]]) -> None:
+async def _together(calls: Sequence[Callable[[], Coroutine[Any, Any, None]]]) -> None:
     for start in range(0, len(calls), _TOGETHER):
         try:
             async with anyio.create_task_group() as group:

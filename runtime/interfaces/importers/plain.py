@@ -1,13 +1,15 @@
 """Messages as `observe` takes them: one a record, or a whole conversation under `messages`."""
 
+import json
 from collections.abc import Iterator
+from datetime import UTC
 from typing import Annotated, Any
 
 import msgspec
 
 from dreamfold.errors import InputError
-from dreamfold.interfaces.importers.entries import Ended, Entry, Said, digest, guarded
-from dreamfold.observing.inputs import check_name
+from dreamfold.interfaces.importers.entries import Ended, Entry, LeftOut, Said, digest, guarded
+from dreamfold.observing.inputs import check_name, check_time
 
 # What logs and database dumps call our fields. The first one present counts.
 _SPELLINGS = {
@@ -16,6 +18,7 @@ _SPELLINGS = {
     "name": ("name", "speaker"),
     "content": ("content", "text"),
 }
+_SAYING = ("role", "content", "tool_calls", "arguments", "output")
 
 
 class _Conversation(msgspec.Struct):
@@ -45,12 +48,30 @@ def _conversation(place: str, record: dict[str, Any]) -> Iterator[Entry]:
     conversation = msgspec.convert(record, _Conversation)
     fields = _respelt(record)
     name = fields.get("session", conversation.id)
-    session = digest(conversation.messages) if name is None else check_name(str(name), "`session`")
-    shared = {"session": session, "at": fields.get("at"), "metadata": conversation.metadata}
-    for number, message in enumerate(conversation.messages, 1):
-        yield from guarded(_message, f"{place}, message {number}", message, shared, place)
+    shared = {"at": fields.get("at"), "metadata": conversation.metadata}
+    entries = [
+        entry
+        for number, message in enumerate(conversation.messages, 1)
+        for entry in guarded(_message, f"{place}, message {number}", message, shared, place)
+    ]
+    messages = [entry.message for entry in entries if isinstance(entry, Said)]
+    if name is None:
+        name = digest([_essence(message) for message in messages], conversation.outcome)
+    session = check_name(str(name), "`session`")
+    for message in messages:
+        message.setdefault("session", session)
+    yield from entries or [LeftOut("empty conversations")]
     if conversation.outcome is not None:
         yield Ended(session, conversation.outcome)
+
+
+def _essence(message: dict[str, Any]) -> tuple[str, float | None]:
+    """What names a conversation that has no name: not the order of keys or a date's spelling."""
+    said = json.dumps([message.get(key) for key in _SAYING], sort_keys=True)
+    try:
+        return said, check_time(message["at"], UTC, "at").timestamp()
+    except InputError:
+        return said, None
 
 
 def _message(place: str, given: Any, shared: dict[str, Any], record: str | None) -> Iterator[Entry]:
