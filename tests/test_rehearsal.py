@@ -98,7 +98,7 @@ def test_a_utility_frees_omission_but_not_invention():
     ("earlier", "later", "may_go"),
     [
         ("Ana lives in Tartu.", "Ana moved to Ghent.", True),
-        ("Ana's door code is 4417.", "Ana's door code is 9120.", True),
+        ("Ana's phone number is 4417.", "Ana's phone number is 9120.", True),
         ("Ana eats meat.", "Ana no longer eats meat.", True),
         ("Ana lives in Tartu.", "Bo moved to Ghent.", False),
         ("Ana lives in Tartu.", "Ana's sister moved to Ghent.", False),

@@ -1,15 +1,20 @@
 """Whether a fact survives a rewrite: still stated, or overtaken by a later one."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence, Set
 
+from msgspec.structs import replace
+
 from dreamfold.events.payloads import Entry
+from dreamfold.projections.items import Item
+from dreamfold.projections.matters import matter_of
 from dreamfold.projections.text import terms
 from dreamfold.writing import english
 from dreamfold.writing.claims import Claim, flips, overlap, read_claims, senses, stem
 
 # The share of a clause's substance that a paraphrase must keep.
-_KEPT, _KEPT_UNCITED = 0.55, 0.8
+_KEPT, _KEPT_MARKED, _KEPT_UNCITED = 0.55, 0.45, 0.8
 # A clause with no more substance than this many words is terse.
 _TERSE = 2
 _SAME_MATTER = 0.75
@@ -17,13 +22,7 @@ _PAIR = re.compile(r"\b(\w+)(?:,? and|,? or|,) (?=(\w+)(?:[.,;]|$| and| or))")
 _RELATIVE = re.compile(r"last |next |tomorrow|\w+day$")
 _SLOT = re.compile(r"\{[\w -]+\}|<[\w -]+>")
 _MONTHS = frozenset(month.lower() for month in english.MONTHS)
-# Matters on which a person has one answer at a time.
-_ONE_AT_A_TIME = [
-    re.compile(r"\b(?:lives?|living|based|moved|relocated) (?:at|in|to)\b"),
-    re.compile(r"\b(?:works?|working|job|employed) (?:at|by|for)\b"),
-]
 _PLANNED = re.compile(r"^(?:\S+ ){1,3}(?:considering|hop(?:es|ing)|might|plan(?:s|ning)|wants) ")
-_ATTRIBUTE = re.compile(r"^.*\b(?:address|age|code|date|email|favou?rite \w+|id|number|word) is ")
 
 
 def body(entry: Entry) -> str:
@@ -45,7 +44,7 @@ class Ledger:
         self._people = {claim.owner for claim in owed if claim.owner} - common
         self._common = common
         self._deniers = [claim for claim in owed if claim.denials]
-        self._senses = senses(word for claim in owed for word in claim.words)
+        self._senses = Counter(sense for claim in owed for sense in senses(claim.words))
 
     def loss(self, claim: Claim, entry: Sequence[Claim], *, cited: bool) -> str | None:
         """What an entry lacks of one clause, or None if it states it.
@@ -82,7 +81,10 @@ class Ledger:
         elif _cuts_a_list(claim, found) and not self._has_foreign(passage):
             kept = False
         else:
-            kept = overlap(claim, *passage) >= (_KEPT if cited else _KEPT_UNCITED)
+            # A word that no other fact has shows that this one was not simply dropped.
+            marked = any(self._senses[sense] == 1 for sense in substance & found)
+            needed = _KEPT_UNCITED if not cited else _KEPT_MARKED if marked else _KEPT
+            kept = overlap(claim, *passage) >= needed
         if lacking or not kept:
             wanted = claim.substance or claim.terms.keys()
             missing = (key for key in claim.terms if key in wanted and not senses([key]) <= found)
@@ -107,7 +109,7 @@ class Ledger:
         return []
 
     def _has_foreign(self, passage: Sequence[Claim]) -> bool:
-        return any(senses(claim.substance) - self._senses for claim in passage)
+        return any(senses(claim.substance) - self._senses.keys() for claim in passage)
 
 
 def _cuts_a_list(claim: Claim, found: Set[str]) -> bool:
@@ -149,17 +151,15 @@ def _literal(text: str) -> set[str]:
     return set(terms(without_slots(text)))
 
 
-def supersedes(later: Claim, earlier: Claim) -> bool:
-    """Whether a later clause takes an earlier one back, or gives another answer to its matter."""
-    if later.owner != earlier.owner:
-        return False
-    if overlap(earlier, later) >= _SAME_MATTER and flips(later, earlier):
+def supersedes(newer: Item, later: Claim, older: Item, earlier: Claim) -> bool:
+    """Whether a clause of one memory takes back, or gives a new answer to, a clause of another."""
+    if (
+        later.owner == earlier.owner
+        and overlap(earlier, later) >= _SAME_MATTER
+        and newer.at > older.at
+        and flips(later, earlier)
+    ):
         return True
-    if later.denials or english.HEDGES.intersection(later.text.lower().split()):
-        return False
-    # "Ana's sister lives in Oslo" has Ana as its owner too.
-    for matter in _ONE_AT_A_TIME:
-        if all(matter.search(c.text) and "'s " not in c.text for c in (later, earlier)):
-            return True
-    first, second = (_ATTRIBUTE.match(claim.text.lower()) for claim in (later, earlier))
-    return bool(first and second and first[0] == second[0])
+    matter, value, since = matter_of(replace(newer, text=later.text))
+    old_matter, old_value, old_since = matter_of(replace(older, text=earlier.text))
+    return matter == old_matter != 0 and value != old_value and since > old_since

@@ -20,6 +20,9 @@ from dreamfold.projections.threads import in_thread
 # The most new memories in one dream of the rules, and the most that a model's region is cut from.
 _MOST_FOR_RULES = 5_000
 _MOST_TO_CHOOSE_FROM = 500
+# Searching for one fact's look-alikes takes about as long as reading and comparing so many facts.
+_SEARCH_COST = 20
+_FEW = 200
 _LOOK_ALIKES = 8
 # The share of the shorter one's terms that two look-alikes have in common.
 _ALIKE = 0.5
@@ -99,7 +102,11 @@ async def region_for_rules(library: BankLibrary, backlog: Backlog, new: Sequence
     rows = state.rows["position"].searchsorted(older)
     procedural = state.rows["kind"][rows] == KINDS.index("procedural")
     facts = [memory for memory in memories if memory.kind == "semantic"]
-    others = await library.look_alikes(facts, older[~procedural].tolist())
+    older_facts = older[~procedural].tolist()
+    if len(facts) > _FEW and len(older_facts) <= _SEARCH_COST * len(facts):
+        others = await library.view.items(older_facts)
+    else:
+        others = await library.look_alikes(facts, older_facts)
     if len(facts) < len(memories):
         others += await library.view.items(older[procedural].tolist()[-_MOST_FOR_RULES:])
     return await library.region(memories + others)

@@ -122,8 +122,9 @@ def _losses(retired: Sequence[Item], after: Candidate) -> Iterator[tuple[int, st
     cited = {source for heir in after for source in heir.sources}
 
     def superseded(memory: Item, claim: Claim) -> bool:
-        later = (one for other, claims in owed if other.at > memory.at for one in claims)
-        return memory.id in cited and any(supersedes(one, claim) for one in later)
+        return memory.id in cited and any(
+            supersedes(other, later, memory, claim) for other, claims in owed for later in claims
+        )
 
     for memory, claims in owed:
         lost = []

@@ -19,7 +19,7 @@ _SENTENCE_END = re.compile(
     r"(?:(?<=[.!?])|(?<=[.!?][\"')]))\s+|(?<=[。！？])|\n+"
 )
 _LIST_MARK = re.compile(r"^\s*(?:\d{1,3}[.)]|[-*•])\s+")
-_LABEL = re.compile(r"^(?:\[[^\]]*\]\s*)?([^\W\d][\w.' -]{0,40}?)(?: \([^)]*\))?: ")
+_LABEL = re.compile(r"^(?:\[[^\]]*\]\s*)?([^\W\d][\w.'-]*(?: [A-Z][\w.'-]*){0,3})(?: \([^)]*\))?: ")
 _CLAUSE = re.compile(
     r";\s+|,?\s+(?:and|but|while|whereas)\s+(?=[A-Z]\w+(?:'s\s|\s+(?:also\s|[a-z]+(?:s|ed)\b|"
     + "|".join(rf"{verb}\b" for verb in sorted({*english.IRREGULAR_PAST, *english.AUXILIARIES}))
@@ -81,6 +81,7 @@ _AFTER_A_SUBJECT = {
 }
 # How many words after a negation it is taken to cover.
 _SCOPE = 3
+_LABEL_WORDS = 3
 _ROOT = 5
 _LIGHT_WEIGHT = 0.3
 
@@ -201,7 +202,8 @@ def _is_name(tokens: Sequence[str], index: int) -> bool:
     word = tokens[index]
     if word.islower() or not word.lower().islower() or len(word) == 1:
         return False
-    if index and tokens[index - 1] != ":":
+    # A capital after a label such as "Ana:" starts a sentence.
+    if index and not (tokens[index - 1] == ":" and index <= _LABEL_WORDS):
         return word.lower() not in _FUNCTION or word == "Will"
     # Any word is capitalised at the start, so there a name must be followed as a subject is.
     if word.lower() in _FUNCTION or not stem(word) or stem(word) in _light():

@@ -43,8 +43,9 @@ IRREGULAR_PAST = _pairs(
 IRREGULAR = IRREGULAR_PAST | _pairs(
     """begun:begin broken:break chosen:choose done:do drawn:draw driven:drive eaten:eat flown:fly
     given:give goes:go gone:go gotten:get grown:grow known:know seen:see spoken:speak taken:take
-    written:write children:child kids:child kid:child mom:mother mum:mother dad:father
-    grandma:grandmother grandpa:grandfather buddy:friend people:person allergic:allergy"""
+    written:write children:child kids:child kid:child mom:mother pride:proud freedom:free daily:day
+    mum:mother dad:father grandma:grandmother grandpa:grandfather buddy:friend people:person
+    allergic:allergy"""
 )
 
 SYNONYMS = _groups(
@@ -78,9 +79,9 @@ HEDGES = _words(
 # Words that mark a plan, a wish or a possibility.
 INTENDING = _words(
     """aim aims aiming anticipates aspires considering considers contemplating could dream dreams
-    eager forward future goal going hope hopes hoping intend intends intending intention keen looking may
-    maybe means might plan planned planning plans scheduled set should soon thinking upcoming want
-    wanted wanting wants will wish wishes would"""
+    eager forward future goal going hope hopes hoping intend intends intending intention keen
+    looking may maybe means might plan planned planning plans scheduled set should soon thinking
+    upcoming want wanted wanting wants will wish wishes would"""
 )
 KIN = _words(
     """aunt baby boss boyfriend brother buddy cat child children client colleague cousin coworker
@@ -101,7 +102,7 @@ CONJUNCTIONS = _words(
     yet"""
 )
 THIRD_PERSON = _words("he her hers him his she their them they")
-FIRST_PERSON = _words("i me mine my myself our ours us we")
+FIRST_PERSON = _words("i me mine my myself name our ours us we")
 SECOND_PERSON = _words("you your yours yourself")
 # Words that can be added or dropped without changing a statement.
 FILLERS = _words(
@@ -127,15 +128,15 @@ LIGHT = _words(
     instead intend interaction interest involve issue itself join joy keen keep key kind kindly know
     last lately lead learn let level life like likely little look lot love main mainly major make
     manage many matter may mean meaningful mention might moment more most mostly much multiple must
-    myself need new next nice note now numerous obtain offer often one only opinion opportunity
-    other overall own part participate particular particularly passion passionate past per perform
-    person personal pick place plan please plus point positive possible potential powerful practice
-    prefer prepare previous primary process provide purchase purpose pursue put quality range rather
-    reach real realize reason receive recent recently recommend reflect regard regularly relate
-    remain remember remind report represent result role same say second see seek seem sense serve
-    set several share should show significant similar situation some someone something soon sort
-    source special specifically spend start state stay step strong stuff subject such suggest sure
-    take talk tell thankful themselves thing think thrill time together towards try type typically
-    undergo understand upcoming use user usually value variety various view visit want way well
-    whole willing wish wonderful worth"""
+    myself need new next nice note now numerous obtain offer often one oneself only opinion
+    opportunity other overall own part participate particular particularly passion passionate past
+    per perform person personal pick place plan please plus point positive possible potential
+    powerful practice prefer prepare previous primary process provide purchase purpose pursue put
+    quality range rather reach real realize reason receive recent recently recommend reflect regard
+    regularly relate remain remember remind report represent result role same say second see seek
+    seem sense serve set several share should show significant similar situation some someone
+    something soon sort source special specifically spend start state stay step strong stuff subject
+    such suggest sure take talk tell thankful themselves thing think thrill time together towards
+    try type typically undergo understand upcoming use user usually value variety various view visit
+    want way well whole willing wish wonderful worth"""
 )
