@@ -93,7 +93,7 @@ async def test_the_past_can_be_read_and_an_erasure_reaches_it_on_every_machine(u
 async def test_an_erasure_reaches_the_index_files_of_another_machine(url, tmp_path, running):
     files = tmp_path / "b"
     async with AsyncExitStack() as other:
-        store = await other.enter_async_context(machine(url, files, background=running))
+        store = await other.enter_async_context(machine(url, files))
         bank = store.bank("ana")
         await bank.observe([f"Crate {n} is full." for n in range(2500)], session="stock")
         await bank.observe(SECRET, session="quillomar")
@@ -138,6 +138,14 @@ async def test_the_documented_steps_clear_erased_text_from_the_servers_files(tmp
         server.stop()
         assert not files_holding(server.folder, "quillomar")
         assert files_holding(server.folder, "Crate 7 is full")
+
+
+async def test_verifying_notices_events_cut_from_the_end(url, tmp_path):
+    async with machine(url, tmp_path) as store:
+        last = (await store.bank("ana").observe(["One.", "Two."])).position
+    sql(url, "DELETE FROM dreamfold_events WHERE position = %s", last)
+    async with machine(url, tmp_path) as store:
+        assert [problem.bank for problem in (await store.verify()).problems] == ["ana"]
 
 
 async def test_each_vector_is_computed_once_for_the_fleet(url, tmp_path):
