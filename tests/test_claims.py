@@ -47,6 +47,7 @@ def test_a_faithful_restatement_is_supported(text, evidence):
         ("Wendell owns a vineyard", ["user: ok, cheers"], "Wendell"),
         ("The user owns a vineyard", ["user: ok, cheers"], "not in the evidence"),
         ("Ana has 4 cats", ["Ana: I have three cats"], "4"),
+        ("Ana takes vitamin D", ["Ana: I take vitamin C"], "D"),
         ("Ana has 29 cats", ["Ana: I have cats", "2024-02-29"], "29"),
         ("Ana left on 3 March", ["Ana: I left on 4 March"], "3 March"),
         ("Ana likes kiwi", ["Ana: I don't like kiwi"], "negation"),

@@ -177,6 +177,8 @@ def test_rules_merge_repeats_under_the_fullest_wording(first, second):
         ("Ana likes tea", "Ana likes tea cosies"),
         ("Ana drinks tea", "Ana drinks tea in the morning only"),
         ("Ana does not drive", "Ana does not drive at night"),
+        ("Andreas keeps bees", "Andrea keeps bees"),
+        ("Ana broke her arm", "Ana broke her arm again"),
         ("Ana writes C", "Ana writes C++"),
         ("The limit is -5", "The limit is 5"),
         ("Ana takes vitamin A", "Ana takes vitamin"),

@@ -20,6 +20,10 @@ from dreamfold.models.language import Call, LanguageModel, Message, OnCall
 from dreamfold.projections.items import Draft
 from dreamfold.projections.threads import in_thread
 
+# Bounds how often a utility is asked, however many groups a region has.
+_MOST_HALVINGS = 6
+_OBJECTIONS_IN_REASON = 10
+
 
 class Proposal(msgspec.Struct, frozen=True):
     """A rewrite with its verdict. One that passed may still have objections to parts left out."""
@@ -41,8 +45,9 @@ def _judged(rewrite: Rewrite, objections: Sequence[str], *, passed: bool) -> Pro
         return Proposal("passed", reason, rewrite, tuple(objections))
     if not objections:
         return UNCHANGED
-    more = f" There are {len(objections) - 10} more objections." if len(objections) > 10 else ""
-    reason = f"Refused in rehearsal. {' '.join(objections[:10])}{more}"
+    told, others = objections[:_OBJECTIONS_IN_REASON], objections[_OBJECTIONS_IN_REASON:]
+    more = f" There are {len(others)} more objections." if others else ""
+    reason = f"Refused in rehearsal. {' '.join(told)}{more}"
     return Proposal("refused", reason, rewrite, tuple(objections))
 
 
@@ -88,7 +93,7 @@ async def propose_by_rules(
 
 
 async def _keep_harmless(
-    region: Region, scorer: Scorer, kept: list[Rewrite], parts: list[Rewrite]
+    region: Region, scorer: Scorer, kept: list[Rewrite], parts: list[Rewrite], halvings: int = 0
 ) -> None:
     """Add to `kept` the parts that lower no utility, halving them until the culprits are found."""
     if not parts:
@@ -96,9 +101,9 @@ async def _keep_harmless(
     before = await scorer.utility(await _after(region, joined(kept)))
     if await scorer.utility(await _after(region, joined(kept + parts))) >= before:
         kept += parts
-    elif half := len(parts) // 2:
-        await _keep_harmless(region, scorer, kept, parts[:half])
-        await _keep_harmless(region, scorer, kept, parts[half:])
+    elif halvings < _MOST_HALVINGS and (half := len(parts) // 2):
+        await _keep_harmless(region, scorer, kept, parts[:half], halvings + 1)
+        await _keep_harmless(region, scorer, kept, parts[half:], halvings + 1)
 
 
 async def _after(region: Region, rewrite: Rewrite) -> Candidate:

@@ -13,7 +13,7 @@ from dreamfold.projections.text import terms
 from dreamfold.writing import english
 from dreamfold.writing.claims import Claim, flips, overlap, read_claims, senses, stem
 
-# The share of a clause's substance that a paraphrase must keep.
+# The share of a clause that a paraphrase must keep: see `Ledger._lacking` for the cases.
 _KEPT, _KEPT_MARKED, _KEPT_UNCITED = 0.55, 0.45, 0.8
 # A clause with no more substance than this many words is terse.
 _TERSE = 2

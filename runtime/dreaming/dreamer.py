@@ -26,6 +26,8 @@ from dreamfold.projections.threads import in_thread
 
 # The instructions and the tools' schemas.
 _PROMPT_TOKENS = 1_000
+# A context too small for this gives the provider's error, and not regions of one memory.
+_SMALLEST_SHARE = 400
 
 
 class _StaleError(ConflictError):
@@ -111,7 +113,8 @@ class _Dream:
         else:
             limits = self._model.config
             # A third each for the region, for what is looked up, and for what is written.
-            share = max(0, limits.context_tokens - limits.reply_tokens - _PROMPT_TOKENS) // 3
+            room = limits.context_tokens - limits.reply_tokens - _PROMPT_TOKENS
+            share = max(room // 3, _SMALLEST_SHARE)
             region = await region_for_model(
                 library,
                 backlog,

@@ -24,6 +24,7 @@ _SAME_AS = {"love": "like", "enjoy": "like", "resid": "live"}
 # A longer wording says all that a shorter one does if it only goes on in one of these ways.
 _GOES_ON = english.PREPOSITIONS - {"like", "until", "off", "out", "up"} | {"and", "because"}
 _REVERSES = english.NEGATORS | english.HEDGES | {"but", "except", "only", "or"}
+_IDLE = english.FILLERS - {"again", "too"}
 _SHORTEST = 3
 
 
@@ -33,15 +34,18 @@ def wording(text: str) -> Wording:
     words = _WORD.findall(_CONTRACTION.sub(lambda short: _SPELT_OUT[short[0]], text))
     # A capital A inside a sentence is a label, as in "plan A".
     return tuple(
-        _plain(word.casefold())
+        _plain(word)
         for index, word in enumerate(words)
-        if word.casefold() not in english.FILLERS or (word == "A" and index)
+        if word.casefold() not in _IDLE or (word == "A" and index)
     )
 
 
-def _plain(word: str) -> str:
-    word = english.NUMBERS[word] if word in ("two", "three", "four", "five") else word
-    if word in _REVERSES or is_past(word) or not word.isalpha():
+def _plain(written: str) -> str:
+    word = written.casefold()
+    if word in ("two", "three", "four", "five"):
+        return english.NUMBERS[word]
+    # Andreas is not the plural of Andrea.
+    if written != word or word in _REVERSES or is_past(word) or not word.isalpha():
         return word
     plain = word.removesuffix("s") if len(word) > 3 else word
     return _SAME_AS.get(stem(word), plain) if word.endswith(("e", "s", "y")) else plain

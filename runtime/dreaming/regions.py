@@ -78,7 +78,10 @@ class BankLibrary:
         return Region(ordered, tuple(recalls))
 
     def _mask(self, positions: Sequence[int]) -> NDArray[np.bool_]:
-        return np.isin(self.state.rows["position"], positions)
+        column = self.state.rows["position"]
+        mask = np.zeros(len(column), np.bool_)
+        mask[column.searchsorted(positions)] = True
+        return mask
 
     def _best(self, text: str, k: int, mask: NDArray[np.bool_]) -> list[int]:
         rows, _ = self._index.lexical.query(query_terms(text[:PREVIEW])).top(k, mask)

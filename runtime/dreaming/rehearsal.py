@@ -33,7 +33,7 @@ def rehearse(
     labels: Mapping[int, str] | None = None,
     may_omit: bool = False,
 ) -> list[str]:
-    """The reasons to refuse a rewrite, worded for whoever can mend it. None means that it passes.
+    """The reasons to refuse a rewrite, worded for whoever can mend it. With none, it passes.
 
     `read` is what else was in view and may be cited. `labels` names items by position, and the
     added entries by -1, -2 and so on. `may_omit` is for when a utility judges what may go.
@@ -141,19 +141,17 @@ def unserved(region: Region, rewrite: Rewrite) -> Iterator[tuple[int, str]]:
     retired = set(rewrite.retired)
     before, after = Candidate(region.memories), candidate_after(region, rewrite)
     for recall in region.recalls:
-        if retired.isdisjoint(recall.returned):
+        returned = retired.intersection(recall.returned)
+        hits = before.search(recall.query, 1) if returned else []
+        if not hits or (best := hits[0]).position not in returned:
             continue
-        for best in before.search(recall.query, 1):
-            asked = set(terms(recall.query))
-            shared = asked.intersection(terms(best.text))
-            if best.position in retired.intersection(recall.returned) and 2 * len(shared) >= len(
-                asked
-            ):
-                found = after.search(recall.query, _SERVED_WITHIN)
-                if not any(_stands_in(heir, best, shared) for heir in found):
-                    # Only the memory's own words are quoted: the query was never in view.
-                    words = " ".join(w for w in best.text.split() if shared.intersection(terms(w)))
-                    yield best.position, f'was recalled by "{words[:80]}", and its heirs are not'
+        asked = set(terms(recall.query))
+        shared = asked.intersection(terms(best.text))
+        found = after.search(recall.query, _SERVED_WITHIN)
+        if 2 * len(shared) >= len(asked) and not any(_stands_in(m, best, shared) for m in found):
+            # Only the memory's own words are quoted: the query was never in view.
+            words = " ".join(word for word in best.text.split() if shared.intersection(terms(word)))
+            yield best.position, f'was recalled by "{words[:80]}", and its heirs are not'
 
 
 def _stands_in(heir: Item, memory: Item, shared: set[str]) -> bool:

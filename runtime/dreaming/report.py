@@ -92,16 +92,19 @@ async def report_of(bank: OpenBank, position: int) -> DreamReport:
     verdict = verdict or Verdict(reason="What this dream said was erased.", consolidator="")
     retired, added = ((), ()) if isinstance(dream, RegionKept) else (dream.retired, dream.added)
     changed = await view.items(retired), await view.items(added)
+    retired_ids, added_ids, region_ids = await in_thread(
+        lambda: [tuple(map(view.id_of, some)) for some in (retired, added, dream.region)]
+    )
     report = DreamReport(
         id=view.id_of(position),
         applied=not isinstance(dream, RegionKept),
         outcome=dream.outcome if isinstance(dream, RegionKept) else "applied",
         reason=verdict.reason,
-        retired=tuple(map(view.id_of, retired)),
-        added=tuple(map(view.id_of, added)),
+        retired=retired_ids,
+        added=added_ids,
         tokens_before=dream.tokens_before,
         tokens_after=dream.tokens_after,
-        region=tuple(map(view.id_of, dream.region)),
+        region=region_ids,
         diff=await in_thread(diff_of, *changed, verdict.proposed),
         objections=verdict.objections,
         consolidator=verdict.consolidator,

@@ -200,8 +200,10 @@ def _is_apposition(tokens: Sequence[str]) -> bool:
 
 def _is_name(tokens: Sequence[str], index: int) -> bool:
     word = tokens[index]
-    if word.islower() or not word.lower().islower() or len(word) == 1:
+    if word.islower() or not word.lower().islower():
         return False
+    if len(word) == 1:
+        return index > 0 and word != "I" and tokens[index - 1] != ":"
     # A capital after a label such as "Ana:" starts a sentence.
     if index and not (tokens[index - 1] == ":" and index <= _LABEL_WORDS):
         return word.lower() not in _FUNCTION or word == "Will"
