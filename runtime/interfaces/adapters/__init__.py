@@ -1,0 +1,1 @@
+"""Memory for agent frameworks: one module for each, over a core that knows none of them."""
