@@ -31,12 +31,28 @@ class StreamingServer(model_server.ModelServer):
 class _StreamingHandler(model_server._Handler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, reply, _ = self.server.answer(model_server.Request(self.path, body, None))
+        request = model_server.Request("/v1/chat/completions", body, None)
+        status, reply, _ = self.server.answer(request)
+        if self.path.endswith("/responses"):
+            reply = _as_response(reply)
         streams = status == 200 and body.get("stream")
         self.send_response(status)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
         self.end_headers()
         self.wfile.write("".join(_events(reply) if streams else json.dumps(reply)).encode())
+
+
+def _as_response(reply):
+    """A chat completion in the shape of the Responses API."""
+    id, message = reply["id"], reply["choices"][0]["message"]
+    output = [{"type": "reasoning", "id": f"rs_{id}", "summary": []}]
+    if message["content"]:
+        text = {"type": "output_text", "text": message["content"], "annotations": []}
+        said = {"type": "message", "role": "assistant", "status": "completed", "content": [text]}
+        output.append(said | {"id": f"msg_{id}"})
+    for call in message.get("tool_calls", ()):
+        output.append({"type": "function_call", "call_id": call["id"], **call["function"]})
+    return {"id": id, "object": "response", "status": "completed", "output": output}
 
 
 def _events(reply):
@@ -108,7 +124,7 @@ class OpenAIAgents(Driver):
 
         from dreamfold.interfaces.adapters.openai_agents import DreamfoldMemory
 
-        client = AsyncOpenAI(base_url=server.url, api_key="-", max_retries=0)
+        self.client = client = AsyncOpenAI(base_url=server.url, api_key="-", max_retries=0)
         self.agent = Agent(
             "helper",
             instructions=INSTRUCTIONS,

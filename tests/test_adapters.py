@@ -297,6 +297,27 @@ async def test_openai_agents_handoff_does_not_repeat_the_request(server, bank):
     assert said(bank) == ["Take me out", "transfer_to_pilot({})", "ok"]
 
 
+@pytest.mark.parametrize("kept_by_provider", [False, True])
+async def test_openai_agents_on_the_responses_api(server, bank, kept_by_provider):
+    from agents import OpenAIResponsesModel, Runner
+
+    bank.remember("Ana's kayak is moored at Ostrel")
+    server.script(ASK_TIDE, "At 06:40.", "ok")
+    driver = OpenAIAgents(server, bank)
+    agent = driver.agent.clone(model=OpenAIResponsesModel("scripted", driver.client))
+    history, chain = [], {"auto_previous_response_id": kept_by_provider}
+    for text in (TIDE_TURNS[0], "yes", "yes"):
+        items = [*history, {"role": "user", "content": text}]
+        result = await Runner.run(agent, items, **chain, **driver.memory.run_options())
+        if kept_by_provider:
+            chain["previous_response_id"] = result.last_response_id
+        else:
+            history = result.to_input_list()
+    assert said(bank) == [*TIDE_TURNS, "yes", "ok", "yes", "ok"]
+    assert "moored" in server.chats[1].body["instructions"]
+    assert not any("moored" in str(request.body["input"]) for request in server.chats)
+
+
 async def test_pydantic_ai_conversations_are_sessions(server, bank):
     from pydantic_ai import BinaryContent
     from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart

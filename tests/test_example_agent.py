@@ -52,5 +52,5 @@ def test_the_agent_stops_making_mistakes_after_it_has_slept(path):
         (dreamt,) = store.bank("depot").dreams()[0].added
     # What it was shown on the second day is the dream's general procedure, and only that.
     prompt = server.chats[-1].messages[0]["content"]
-    assert re.findall(r"\[(m\d+-\w+)\]", prompt) == [getattr(dreamt, "id", dreamt)]
+    assert re.findall(r"\[(m\d+-\w+)\]", prompt) == [dreamt]
     assert re.search(r"weigh\(.*\{\w+\}", prompt)
