@@ -96,9 +96,26 @@ def test_import_calls_a_model_only_when_asked(cli):
         assert len(server.chats) >= 2
 
 
+def test_import_does_not_start_the_paid_work_that_a_live_session_left(cli):
+    with ModelServer({"memories": []}) as server:
+        cli.use(llm=server.llm())
+        cli("observe", "I row on Sundays.", "--session", "live")
+        cli("end-session", "live", "--no-wait")
+        assert cli.json("import", "story.jsonl")["pending"]["sessions"] == 3
+        assert server.chats == []
+        assert cli.json("status")["writer"] == server.llm()["model"]
+
+
 def test_work_that_was_put_off_is_done_by_settle(cli):
     assert cli.json("import", "story.jsonl", "--no-wait")["pending"]["sessions"] == 2
     assert cli.json("settle")["pending"]["sessions"] == 0
+
+
+def test_a_very_large_import_leaves_the_slow_work_to_settle(cli, monkeypatch):
+    monkeypatch.setattr("dreamfold.interfaces.cli.writing._SETTLE_UP_TO_BYTES", 10)
+    with Path("story.jsonl").open("a") as file:
+        file.write(jsonl({**STORY[0], "session": f"more{n}"} for n in range(200)))
+    assert "`dreamfold settle`" in cli("import", "story.jsonl").out
 
 
 def test_recall_filters_renders_and_shows_the_window_it_read(cli):
@@ -193,7 +210,10 @@ def test_an_export_verifies_alone_and_restores_the_same_state(cli):
 
 def test_forget_hides_and_erase_destroys(cli):
     (id,) = cli.json("remember", "The locker word is quillomar")["ids"]
-    assert cli("erase", id, "--dry-run").out.startswith("Would erase 1 item")
+    assert cli("erase", id, "--dry-run").out.splitlines() == [
+        "Would erase 1 item.",
+        f"  {id} The locker word is quillomar",
+    ]
     assert cli("forget", id).out.startswith("Forgot 1 item")
     assert "quillomar" not in cli("recall", "locker").out
     assert files_holding(cli.store, "quillomar")

@@ -108,7 +108,7 @@ def _gist(event: LoggedEvent) -> str:
             return "(erased or expired)"
     fields = msgspec.to_builtins(event.event).items()
     return ", ".join(
-        f"{len(value)} {name}" if isinstance(value, list | tuple) else f"{name} {value}"
+        f"{name}: {len(value)}" if isinstance(value, list | tuple) else f"{name}: {value}"
         for name, value in fields
         if name not in ("key", "space", "shown")
     )

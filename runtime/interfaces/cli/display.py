@@ -70,4 +70,4 @@ def describe_pending(pending: Pending) -> str:
         )
         if number
     ]
-    return " and ".join(parts) or "nothing"
+    return " ".join((f"{' and '.join(parts)}.", *pending.reasons)) if parts else "nothing"

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dreamfold
-from dreamfold import InputError, Removal, Verification
-from dreamfold.interfaces.cli.display import print_json
+from dreamfold import Bank, InputError, Removal, Verification
+from dreamfold.interfaces.cli.display import one_line, print_json
 from dreamfold.interfaces.cli.opening import existing_bank, existing_store
 from dreamfold.interfaces.cli.running import FAULTS_FOUND, OK
 from dreamfold.interfaces.cli.terminal import Styled, count, progress, say, warn
+
+_LISTED = 50
 
 
 @contextmanager
@@ -100,7 +102,9 @@ def _show_verification(arguments: Namespace, result: Verification, did: str) -> 
 async def forget(arguments: Namespace) -> None:
     async with existing_bank(arguments, write=not arguments.dry_run) as bank:
         removal = await bank.forget(arguments.ids, dry_run=arguments.dry_run)
-    _show_removal(arguments, removal, "Would forget" if arguments.dry_run else "Forgot")
+        await _show_removal(
+            arguments, bank, removal, "Would forget" if arguments.dry_run else "Forgot"
+        )
 
 
 async def erase(arguments: Namespace) -> None:
@@ -114,12 +118,14 @@ async def erase(arguments: Namespace) -> None:
                 everything=arguments.everything,
                 dry_run=arguments.dry_run,
             )
-    _show_removal(arguments, removal, "Would erase" if arguments.dry_run else "Erased")
+        await _show_removal(
+            arguments, bank, removal, "Would erase" if arguments.dry_run else "Erased"
+        )
     if removal.applied:
         warn("Earlier backups and exports, and a model provider's logs, are out of reach.", "note")
 
 
-def _show_removal(arguments: Namespace, removal: Removal, did: str) -> None:
+async def _show_removal(arguments: Namespace, bank: Bank, removal: Removal, did: str) -> None:
     if arguments.json:
         print_json(removal)
         return
@@ -130,7 +136,11 @@ def _show_removal(arguments: Namespace, removal: Removal, did: str) -> None:
     }
     counts = [count(number, noun) for noun, number in records.items() if number]
     say(f"{did} {', '.join([count(len(removal.ids), 'item'), *counts])}.")
-    for id in removal.ids:
-        say(Styled(id, "cyan"), indent=2)
+    for id in removal.ids[:_LISTED]:
+        # Whoever is deciding needs the words, and `why` has them even for what was forgotten.
+        item = (await bank.why(id)).links[0].item if arguments.dry_run else None
+        say(Styled(id, "cyan"), item and one_line(item.text), indent=2)
+    if len(removal.ids) > _LISTED:
+        say(f"and {len(removal.ids) - _LISTED:,} more, which --json lists", indent=2)
     if removal.restored:
         say("Active again:", *removal.restored)

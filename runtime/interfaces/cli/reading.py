@@ -113,7 +113,7 @@ def _in_words(figures: BankStatus) -> dict[str, Any]:
         "parked": figures.parked or None,
         "forgotten": figures.forgotten or None,
         "erased": figures.erased or None,
-        "waiting": " ".join((f"{describe_pending(figures.pending)}.", *figures.pending.reasons)),
+        "waiting": describe_pending(figures.pending),
         "embedder": figures.embedder or "none",
         "writer": figures.writer,
         "spent today": f"{count(spent.calls, 'call')}, {count(spent.tokens, 'token')}, "

@@ -24,6 +24,8 @@ from dreamfold.observing.messages import parse_messages
 # One message should not have to wait for a backlog that something else left.
 _BRIEF_SECONDS = 10
 _POLL_SECONDS = 1
+# Embedding more than this takes hours on a CPU, which the user should choose to start.
+_SETTLE_UP_TO_BYTES = 50_000_000
 
 
 async def import_(arguments: Namespace) -> int:
@@ -38,7 +40,8 @@ async def import_(arguments: Namespace) -> int:
                 warn(f"{problem.place}: {problem.reason}", "error")
             if not arguments.json:
                 _show_import(report)
-            left = [await _follow_up(arguments, store, bank, None, paid) for bank in report.banks]
+            wait = None if paid or source.total_bytes <= _SETTLE_UP_TO_BYTES else 0
+            left = [await _follow_up(arguments, store, bank, wait, paid) for bank in report.banks]
     pending = Pending(
         vectors=sum(p.vectors for p in left),
         sessions=sum(p.sessions for p in left),
@@ -47,7 +50,7 @@ async def import_(arguments: Namespace) -> int:
     if arguments.json:
         print_json({"ok": report.ok, **msgspec.structs.asdict(report), "pending": pending})
     elif pending:
-        say(f"Still waiting: {describe_pending(pending)}.", *pending.reasons)
+        say(_still_waiting(pending))
     return OK if report.ok else FAULTS_FOUND
 
 
@@ -75,7 +78,7 @@ async def observe(arguments: Namespace) -> None:
     name, message = bank_name(arguments), _message(arguments, role=arguments.role)
     async with _open_to_add(arguments) as store:
         _show_receipt(arguments, await store.bank(name).observe(message))
-        await _follow_up(arguments, store, name, _BRIEF_SECONDS)
+        await _follow_up_briefly(arguments, store, name)
 
 
 async def remember(arguments: Namespace) -> None:
@@ -90,7 +93,7 @@ async def remember(arguments: Namespace) -> None:
             replaces=arguments.replaces,
         )
         _show_receipt(arguments, receipt)
-        await _follow_up(arguments, store, name, _BRIEF_SECONDS)
+        await _follow_up_briefly(arguments, store, name)
 
 
 def _message(arguments: Namespace, role: str) -> dict[str, Any]:
@@ -122,21 +125,25 @@ async def end_session(arguments: Namespace) -> None:
     async with existing_bank(arguments, write=True) as bank:
         await bank.end_session(arguments.session, outcome=arguments.outcome)
         pending = (await bank.status()).pending if arguments.no_wait else await _settle(bank, None)
-    _show_pending(arguments, pending, "Ended.")
+    _show_pending(arguments, pending, "The session has ended.")
 
 
 async def settle(arguments: Namespace) -> int:
     async with existing_bank(arguments, write=True) as bank:
         pending = await _settle(bank, arguments.timeout, backlog=arguments.backlog)
-    _show_pending(arguments, pending, None)
+    _show_pending(arguments, pending, "Nothing is waiting.")
     return FAULTS_FOUND if pending else OK
 
 
-def _show_pending(arguments: Namespace, pending: Pending, opening: str | None) -> None:
+def _show_pending(arguments: Namespace, pending: Pending, done: str) -> None:
     if arguments.json:
         print_json({"pending": pending})
     else:
-        say(opening, f"Still waiting: {describe_pending(pending)}.", *pending.reasons)
+        say(_still_waiting(pending) if pending else done)
+
+
+def _still_waiting(pending: Pending) -> str:
+    return f"Still waiting: {describe_pending(pending)}"
 
 
 def _has_paid_writer(config: Config) -> bool:
@@ -154,6 +161,12 @@ async def _open_to_add(arguments: Namespace, *, paid: bool = False) -> AsyncIter
         yield store
 
 
+async def _follow_up_briefly(arguments: Namespace, store: Store, name: str) -> None:
+    pending = await _follow_up(arguments, store, name, _BRIEF_SECONDS)
+    if pending and not arguments.no_wait:
+        warn(_still_waiting(pending), "note")
+
+
 async def _follow_up(
     arguments: Namespace, store: Store, name: str, timeout: float | None, paid: bool = False
 ) -> Pending:
@@ -164,14 +177,14 @@ async def _follow_up(
         pending = (await bank.status()).pending
     else:
         pending = await _settle(bank, timeout, backlog=paid)
-    reasons = [reason for reason in pending.reasons if "[writer] enabled" not in reason]
+    # The bank's own reasons would blame the settings and the time limit that were chosen here.
     if pending and (remote or (pending.sessions and _has_paid_writer(config) and not paid)):
-        reasons.append("That calls a model: start it with `dreamfold settle --backlog`.")
-    elif pending and arguments.no_wait:
-        reasons.append("`dreamfold settle` does it.")
+        advice = "That calls a model: start it with `dreamfold settle --backlog`."
+    elif pending and (arguments.no_wait or timeout == 0):
+        advice = "Words are searchable now, and `dreamfold settle` does the rest."
     else:
         return pending
-    return msgspec.structs.replace(pending, reasons=tuple(reasons))
+    return msgspec.structs.replace(pending, reasons=(advice,))
 
 
 async def _settle(bank: Bank, timeout: float | None, *, backlog: bool = False) -> Pending:

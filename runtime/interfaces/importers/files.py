@@ -33,7 +33,8 @@ def find_files(given: str | os.PathLike[str], stack: ExitStack) -> tuple[list[Fi
         if given == "-" or not path.is_file():
             # A pipe cannot be read twice, and a spool file would hold its credentials unmasked.
             data = sys.stdin.buffer.read() if given == "-" else path.read_bytes()
-            return [File("standard input", len(data), partial(io.BytesIO, data))], 0
+            name = "standard input" if given == "-" else str(path)
+            return [File(name, len(data), partial(io.BytesIO, data))], 0
         with path.open("rb") as stream:
             if stream.read(2) != b"PK":
                 return [_on_disk(path, Path(path.name))], 0
