@@ -81,6 +81,8 @@ class SqliteLog:
     async def _connect(self, read_only: bool) -> None:
         folder = self._folder
         files.prepare(folder, create=not read_only)
+        if not read_only:
+            (folder / files.LOCKS).mkdir(mode=0o700, exist_ok=True)
         if not (folder / files.LOG_FILE).exists():
             async with self._lock.held():
                 files.create_log(folder)

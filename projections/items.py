@@ -60,6 +60,10 @@ class Item(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     episode: Episode | None = None
     entry: Entry | None = None
 
+    def detached(self) -> "Item":
+        """A copy whose metadata a caller may change without changing the bank's."""
+        return msgspec.structs.replace(self, metadata=msgspec.to_builtins(self.metadata))
+
     @property
     def recorded_at(self) -> datetime:
         return from_micros(self.recorded_micros)

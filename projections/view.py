@@ -96,10 +96,14 @@ class BankView:
                 self.spent = True
                 raise DamagedLogError("a payload is gone, but was never erased", min(self._missing))
 
-    async def advance(self, committed: Sequence[Decoded]) -> None:
+    async def advance(
+        self, records: Sequence[Record], events: Sequence[tuple[ev.Event, Any]]
+    ) -> None:
         """Apply what this process has just committed, without reading it back."""
         async with self._lock:
-            for count, (record, event, payload) in enumerate(committed, 1):
+            for count, (record, (event, payload)) in enumerate(
+                zip(records, events, strict=True), 1
+            ):
                 if record.position == self.state.position + 1:
                     self._apply(record, event, payload)
                 if not count % _SLICE:

@@ -171,10 +171,11 @@ class Bank:
         dreamt over before, or parked after failures.
         """
         bank = await self._open()
+        if not (dry_run and self._services.read_only):
+            self._services.check_writable()
+            await self._crew.write_now(bank)
         if dry_run:
             return await dreaming.dream(bank, dry_run=True, utility=utility, again=again)
-        self._services.check_writable()
-        await self._crew.write_now(bank)
         async with self._services.log.lease(DREAM_LEASE, self._key):
             return await dreaming.dream(bank, utility=utility, again=again)
 
@@ -192,14 +193,15 @@ class Bank:
     async def memories(self, *, as_of: Moment | None = None) -> list[Item]:
         """The active memories, now or at a past moment, oldest first."""
         bank = await self._open()
-        return await bank.view.items(bank.state.active_memories(history.position_of(bank, as_of)))
+        active = bank.state.active_memories(history.position_of(bank, as_of))
+        return [memory.detached() for memory in await bank.view.items(active)]
 
     async def get(self, id: str) -> Item:
         """An episode or a memory, even if a dream or a correction has replaced it."""
         bank = await self._open()
         status = bank.state.status(position := bank.locate(id))
         if status < Status.FORGOTTEN and (found := await bank.view.items([position])):
-            return found[0]
+            return found[0].detached()
         gone = "forgotten" if status is Status.FORGOTTEN else "erased"
         raise NotFoundError(f"{bank.view.id_of(position)} was {gone}. `why` shows what is left.")
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from dreamfold.background import jobs
 from dreamfold.background.lane import Alarm, Lane, LoopAlarm, describe
 from dreamfold.background.schedule import Schedule, cron_trigger
 from dreamfold.core.open_bank import OpenBank
+from dreamfold.core.pacing import slices
 from dreamfold.core.residents import Residents
 from dreamfold.errors import DreamfoldError, StoreError
 from dreamfold.events.log import STORE
@@ -221,16 +222,20 @@ class Crew:
         self._by_cron.discard(bank.key)
         return again
 
-    async def _unfinished(self, lane: Lane) -> list[str]:
-        log, prefix = self._services.log, self._mark(lane.name)
-        done = await log.marks(prefix) | self._done
-        positions = (await log.positions()).items()
-        return [key for key, at in positions if key != STORE and at > done.get(prefix + key, 0)]
+    async def _unfinished(self, lanes: list[Lane]) -> AsyncIterator[tuple[Lane, str]]:
+        """The banks that have moved on since each lane last found nothing to do in them."""
+        log = self._services.log
+        positions = list((await log.positions()).items()) if lanes else []
+        for lane in lanes:
+            done = await log.marks(prefix := self._mark(lane.name)) | self._done
+            async for part in slices(positions):
+                for bank, position in part:
+                    if bank != STORE and position > done.get(prefix + bank, 0):
+                        yield lane, bank
 
     async def _sweep(self) -> None:
-        for lane in self._lanes:
-            for bank in await self._unfinished(lane):
-                lane.request(bank)
+        async for lane, bank in self._unfinished(self._lanes):
+            lane.request(bank)
         self._swept = True
 
     async def _first_sweep(self) -> None:
@@ -243,7 +248,7 @@ class Crew:
         while await fired.wait():
             fired.clear()
             with suppress(StoreError):  # The watch reports it.
-                for bank in await self._unfinished(lane):
+                async for _, bank in self._unfinished([lane]):
                     self._by_cron.add(bank)
                     lane.request(bank, 0)
 

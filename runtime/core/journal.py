@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dreamfold.core.pacing import SLICE
 from dreamfold.events import types as ev
-from dreamfold.events.chain import Head, Record, seal
+from dreamfold.events.chain import Record, seal
 from dreamfold.events.grouping import GroupQueue, Ticket
 from dreamfold.events.log import Change, Log
 from dreamfold.projections.items import to_micros
@@ -26,6 +26,7 @@ class Batch:
         self.view = view
         self.state = view.state
         self.events: list[tuple[ev.Event, Any]] = []
+        self.records: list[Record] = []
         # What earlier decisions of this batch must tell later ones, which `state` does not know.
         self.notes: dict[str, Any] = {}
         self._keys: dict[str, int] = {}
@@ -54,13 +55,19 @@ class Batch:
         """The position of the session, episode or memory with this key digest."""
         return self._keys.get(key) or self.state.keys.get(key)
 
-    async def attempt(self, decide: "Decide[T]") -> T | Exception:
-        """Run a decision. If it refuses, the batch is left as it was."""
+    async def attempt(self, decide: "Decide[T]", now: int) -> T | Exception:
+        """Run a decision, and seal its events. If either fails, the batch is left as it was."""
         count, notes = len(self.events), dict(self.notes)
         try:
-            return await decide(self)
+            outcome = await decide(self)
+            last = self.records[-1] if count else self.state.facts.head
+            for sealed, (event, payload) in enumerate(self.events[count:], 1):
+                self.records.append(last := seal(last, now, event, payload))
+                if not sealed % SLICE:
+                    await asyncio.sleep(0)
+            return outcome
         except Exception as refusal:
-            del self.events[count:]
+            del self.events[count:], self.records[count:]
             self.notes = notes
             self._keys = {key: at for key, at in self._keys.items() if at <= self.position}
             return refusal
@@ -100,28 +107,17 @@ class Journal:
         # Most of any catching up happens here, before the lock is taken.
         batch = Batch(await self._view_at(None))
         outcomes: list[object] = []
-        records: list[Record] = []
 
         async def prepare(position: int) -> Change:
-            nonlocal batch, outcomes, records
-            batch = Batch(await self._view_at(position))
-            outcomes = [await batch.attempt(ticket.work.decide) for ticket in group]
-            records = await self._seal(batch)
+            nonlocal batch, outcomes
+            batch, now = Batch(await self._view_at(position)), to_micros(self._clock())
+            outcomes = [await batch.attempt(ticket.work.decide, now) for ticket in group]
             removals = (event for event, _ in batch.events if isinstance(event, ev.Removal))
-            return Change(records, [at for removal in removals for at in removal.payloads])
+            return Change(batch.records, [at for removal in removals for at in removal.payloads])
 
         await self._log.append(self._bank, prepare)
-        await batch.view.advance([(r, *e) for r, e in zip(records, batch.events, strict=True)])
+        await batch.view.advance(batch.records, batch.events)
         for ticket, outcome in zip(group, outcomes, strict=True):
             ticket.settle(outcome)
-        if records:
+        if batch.records:
             self._on_commit(self._bank)
-
-    async def _seal(self, batch: Batch) -> list[Record]:
-        records, now = [], to_micros(self._clock())
-        last: Head | Record = batch.state.facts.head
-        for count, (event, payload) in enumerate(batch.events, 1):
-            records.append(last := seal(last, now, event, payload))
-            if not count % SLICE:
-                await asyncio.sleep(0)
-        return records

@@ -1,13 +1,15 @@
 """Taking ended sessions through the writer, a window at a time, and logging what comes of it."""
 
 import asyncio
+import random
 from collections.abc import Sequence
 
 from dreamfold.core.journal import Batch
 from dreamfold.core.memories import add_drafts
 from dreamfold.core.open_bank import OpenBank
+from dreamfold.errors import BudgetError, ModelError
 from dreamfold.events.types import SessionWritten
-from dreamfold.models.failures import ContextOverflowError, InvalidReplyError, TruncatedError
+from dreamfold.models.failures import ContextOverflowError, TruncatedError, UnavailableError
 from dreamfold.models.language import LanguageModel
 from dreamfold.projections.items import Draft, Item
 from dreamfold.projections.state import BankState, Session, Status
@@ -21,6 +23,7 @@ from dreamfold.writing.prompted import write_with_model
 _RULES_WINDOW = 2_000
 _RULES_EPISODES_A_COMMIT = 128
 _MODEL_WINDOW = 200
+_FAILURES_A_RUN = 3
 _PROMPT_TOKENS = 1_000
 _EPISODE_TOKENS = 20
 
@@ -37,22 +40,26 @@ async def write_sessions(bank: OpenBank, *, backlog: bool) -> None:
     Progress is in the log, so this can be stopped anywhere. The caller holds the writer's lease.
     """
     model = bank.services.models.writer
-    # A session that the model cannot make sense of does not hold up the others.
-    failures: dict[int, InvalidReplyError | TruncatedError | ContextOverflowError] = {}
-    while True:
+    failures: dict[int, ModelError] = {}
+    while len(failures) < _FAILURES_A_RUN:
         await bank.refresh()
         sessions = [s for s in waiting_sessions(bank.state) if s.position not in failures]
-        if model is None and sessions:
+        sessions = [s for s in sessions if backlog or model is None or not s.history]
+        if not sessions:
+            break
+        if model is None:
             await _write_by_rules(bank, sessions)
-        elif model and sessions and (backlog or not sessions[0].history):
-            try:
-                await _write_by_model(bank, sessions[0], model)
-            except (InvalidReplyError, TruncatedError, ContextOverflowError) as error:
-                failures[sessions[0].position] = error
-        elif failures:
-            raise failures.popitem()[1]
-        else:
-            return
+            continue
+        # By chance after a failure, so that sessions which always fail hold up no other for ever.
+        session = random.choice(sessions) if failures else sessions[0]
+        try:
+            await _write_by_model(bank, session, model)
+        except (UnavailableError, BudgetError):
+            raise
+        except ModelError as error:
+            failures[session.position] = error
+    if failures:
+        raise failures.popitem()[1]
 
 
 def _usable(state: BankState, position: int) -> bool:
