@@ -40,10 +40,26 @@ class Column:
 def best(rows: Rows, scores: Scores, limit: int) -> Hits:
     """The highest scores, in order. Of equal ones the later row wins."""
     if 0 < limit < len(scores):
-        reach = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
+        parted = scores.copy()
+        parted.partition(-limit)
+        reach = (scores >= parted[-limit]).nonzero()[0]
         rows, scores = rows[reach], scores[reach]
     order = np.lexsort((rows, scores))[::-1][:limit]
     return rows[order], scores[order]
+
+
+def distinct(rows: Rows) -> Rows:
+    """Each row once, in order. For a few hundred, many times quicker than `np.unique`."""
+    ordered = np.sort(rows)
+    return ordered[changes(ordered)]
+
+
+def changes(values: Rows) -> Mask:
+    """Where each run of equal values starts."""
+    first = np.empty(len(values), np.bool_)
+    first[:1] = True
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return first
 
 
 def fit(mask: Mask | None, size: int) -> Mask:

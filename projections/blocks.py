@@ -7,18 +7,17 @@ import numkong
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamfold.projections.arrays import Rows, Scores
+from dreamfold.projections.arrays import Column, Rows, Scores
 
 Int8 = NDArray[np.int8]
 
 # A usearch file starts with two 32-bit sizes, and then its vectors in the order they were added.
 _VECTORS_OFFSET = 8
-_STEP = 250
 
 
 def quantise(vectors: NDArray[np.floating[Any]]) -> tuple[Int8, Scores]:
     """Each row as int8, scaled to its own maximum, and the factor that scales it back."""
-    scales = np.maximum(np.abs(vectors).max(axis=1), 1e-12).astype(np.float32) / 127
+    scales = np.abs(vectors).max(axis=1, initial=1e-12).astype(np.float32) / 127
     return np.rint(vectors / scales[:, None]).astype(np.int8), scales
 
 
@@ -34,7 +33,8 @@ class Probe:
 
     def __init__(self, vectors: Scores) -> None:
         self.vectors = vectors
-        self.int8, self.scales = quantise(vectors)
+        self.int8, scales = quantise(vectors)
+        self.scales = scales[:, None]
         self.packed = numkong.dots_pack(self.int8, dtype="int8")
 
 
@@ -59,10 +59,12 @@ class Block(NamedTuple):
         vectors, scales = self.vectors, self.scales
         if places is not None:
             vectors, scales = vectors.take(places, axis=0), scales[places]
+        if not len(vectors):
+            return np.empty((len(probe.vectors), 0), np.float32)
         whole = np.asarray(numkong.dots_packed(vectors, probe.packed))
         dots: Scores = whole.T.astype(np.float32, order="C")
         dots *= scales
-        dots *= probe.scales[:, None]
+        dots *= probe.scales
         if self.origin is not None:
             dots += probe.vectors.dot(self.origin)[:, None]
         return dots
@@ -74,29 +76,23 @@ class Block(NamedTuple):
 
 
 class GraphBuilder:
-    """Makes a block's graph in short steps, which may be spread over many calls."""
+    """Makes a graph a few vectors at a time, from nothing or from one that was saved."""
 
-    def __init__(self, block: Block, origin: Scores) -> None:
-        self._block, self.origin = block, origin
-        self.scales = np.empty_like(block.scales)
-        # The sum of the vectors, from which the bank's mean is had without reading them.
-        self.total = np.zeros_like(origin)
-        self._graph: Any = None
+    def __init__(self, origin: Scores, saved: tuple[Path, Scores] | None = None) -> None:
+        self.origin = origin
+        self.scales = Column(saved[1] if saved else np.empty(0, np.float32))
+        self._graph = _new_graph(len(origin))
+        if saved:
+            self._graph.load(str(saved[0]))
 
-    @property
-    def done(self) -> bool:
-        return self._graph is not None and len(self._graph) == len(self.scales)
+    def __len__(self) -> int:
+        return len(self.scales)
 
-    def step(self) -> None:
-        if self._graph is None:
-            self._graph = _new_graph(len(self.origin))
-        start = len(self._graph)
-        places = slice(start, start + _STEP)
-        units = self._block.units(places)
-        self.total += units.sum(axis=0)
-        vectors, self.scales[places] = quantise(units - self.origin)
+    def add(self, units: Scores) -> None:
+        vectors, scales = quantise(units - self.origin)
         # One thread keeps the vectors in order, and the graph the same on every rebuild.
-        self._graph.add(np.arange(start, start + len(vectors)), vectors, threads=1)
+        self._graph.add(np.arange(len(self), len(self) + len(units)), vectors, threads=1)
+        self.scales.extend(scales)
 
     def save(self, path: Path) -> None:
         # Saving to a path would hold the interpreter for as long as the disk takes.

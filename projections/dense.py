@@ -1,7 +1,7 @@
 """Cosine search over a bank's int8 vectors, centred on the bank's mean.
 
-Vectors are kept in blocks. A block is scanned exactly until it is full and has been given an HNSW
-graph, and also afterwards whenever a mask leaves the graph too little to find.
+Vectors are kept in blocks. A block is scanned exactly unless it has an HNSW graph, and then too
+if a mask leaves the graph too little to find.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dreamfold.projections.arrays import Column, Hits, Mask, Rows, Scores, best, fit, spread_out
+from dreamfold.projections.arrays import (
+    Column,
+    Hits,
+    Mask,
+    Rows,
+    Scores,
+    best,
+    changes,
+    distinct,
+    fit,
+    spread_out,
+)
 from dreamfold.projections.blocks import Block, Int8, Probe, quantise, unit_scales
 
 # The mean is taken as if this many zero vectors were in the bank, so that the few vectors of a
@@ -20,8 +31,10 @@ _MEAN_PRIOR = 10
 _SAMPLE = 1024
 # Under a mask that allows no more rows than this, their vectors are compared one by one.
 FEW_ROWS = 4096
-# How many neighbours each graph is asked for at first.
-_FIRST_REACH = 64
+# How many neighbours each graph is asked for. Fewer would miss some of the nearest.
+_LEAST_REACH = 96
+# About how many vectors can be compared in the time that a graph takes for each neighbour.
+_SCANS_A_NEIGHBOUR = 40
 
 
 class Chunks(NamedTuple):
@@ -33,9 +46,7 @@ class Chunks(NamedTuple):
     @classmethod
     def of(cls, rows: Rows) -> "Chunks":
         """Take neighbouring vectors of one row for the chunks of one text."""
-        first = np.ones(len(rows), np.bool_)
-        first[1:] = rows[1:] != rows[:-1]
-        return cls(rows, first)
+        return cls(rows, changes(rows))
 
 
 class Vectors(NamedTuple):
@@ -47,6 +58,9 @@ class Vectors(NamedTuple):
     rows: Rows
     # For each row, its newest vectors: where they start and how many they are.
     spans: Rows
+    centre: Scores
+    # Whether no row has more than one vector, old ones included.
+    one_each: bool
 
     def of_rows(self, rows: Rows) -> tuple[Rows, Rows]:
         """The numbers of some rows' vectors, and for each, which of those rows it belongs to."""
@@ -82,6 +96,7 @@ class DenseIndex:
         self._first = Column(np.empty(0, np.bool_))
         self._spans = Column(np.empty((0, 2), np.int32))
         self._sum: Any = 0.0
+        self._embedded = 0
         self._now: Vectors | None = None
         self._sample: tuple[int, Block] | None = None
 
@@ -97,10 +112,6 @@ class DenseIndex:
     def nbytes(self) -> int:
         columns = sum(column.nbytes for column in (self._rows, self._spans, *(self._open or ())))
         return columns + sum(block.vectors.nbytes + block.scales.nbytes for block in self.full)
-
-    @property
-    def centre(self) -> Scores:
-        return np.asarray(self._sum / (len(self) + _MEAN_PRIOR), np.float32)
 
     def add(self, rows: Rows | Chunks, vectors: Int8) -> None:
         """Give rows their vectors, in place of any they had. A row's chunks come together."""
@@ -121,13 +132,11 @@ class DenseIndex:
             self._spans.extend(np.zeros((size - len(self._spans), 2), np.int32))
             self._now = None
 
-    def end_block(self) -> Chunks:
-        """Declare the open block full, and say whose vectors it holds."""
-        start = self._bounds[-1]
-        self.full.append(self._vectors.blocks[-1])
+    def end_block(self) -> None:
+        """Declare the open block full."""
+        self.full.append(self.now.blocks[-1])
         self._bounds.append(len(self))
         self._open = self._now = None
-        return Chunks(self._rows.values[start:].copy(), self._first.values[start:].copy())
 
     def add_block(self, block: Block, chunks: Chunks, total: Scores) -> None:
         """Append a full block, given the sum of its vectors. No block may be open."""
@@ -135,30 +144,22 @@ class DenseIndex:
         self.full.append(block)
         self._bounds.append(len(self))
 
-    def replace_block(self, number: int, block: Block) -> None:
-        """Put the same vectors with a graph in the place of a full block."""
-        self.full[number] = block
+    def merge(self, start: int, block: Block) -> None:
+        """Put one block in the place of the full ones that hold the same vectors."""
+        first, last = map(self._bounds.index, (start, start + len(block.scales)))
+        self.full[first:last] = [block]
+        del self._bounds[first + 1 : last]
         self._now = None
 
-    def query(self, vector: NDArray[Any], *, centred: bool = False) -> "DenseQuery | None":
-        """Search the vectors there are now, if any. `centred` is for results of `vectors`."""
+    def chunks(self, start: int, end: int) -> Chunks:
+        return Chunks(self._rows.values[start:end], self._first.values[start:end])
+
+    def query(self, vector: NDArray[Any]) -> "DenseQuery | None":
+        """Search the vectors there are now, if any."""
         if not len(self):
             return None
-        centre = self.centre
-        direction = _unit(np.asarray(vector, np.float32))
-        if not centred:
-            direction = _unit(direction - centre)
-        return DenseQuery(self._vectors, direction, centre, self._sampled() if self.full else None)
-
-    def vectors(self, rows: Rows) -> Scores:
-        """A centred unit vector for each row: its chunks' mean, or zeros if it has none."""
-        centre = self.centre
-        sums = np.zeros((len(rows), centre.size), np.float32)
-        if len(self):
-            numbers, owners = self._vectors.of_rows(rows)
-            firsts = Chunks.of(owners).first.nonzero()[0]
-            sums[owners[firsts]] = np.add.reduceat(self._vectors.units(numbers) - centre, firsts)
-        return _unit(sums)
+        direction = _unit(_unit(np.asarray(vector, np.float32)) - self.now.centre)
+        return DenseQuery(self.now, direction, self._sampled() if self.full else None)
 
     def _record(self, chunks: Chunks, total: Scores) -> None:
         self.cover(int(chunks.rows.max()) + 1)
@@ -167,20 +168,30 @@ class DenseIndex:
         spans[:, 0] = firsts + len(self)
         spans[:-1, 1] = firsts[1:] - firsts[:-1]
         spans[-1, 1] = len(chunks.rows) - firsts[-1]
-        self._spans.values[chunks.rows[firsts]] = spans
+        owners = chunks.rows[firsts]
+        self._embedded += np.count_nonzero(self._spans.values[distinct(owners), 1] == 0)
+        self._spans.values[owners] = spans
         self._rows.extend(chunks.rows)
         self._first.extend(chunks.first)
         self._sum = self._sum + total.astype(np.float64)
         self._now = None
 
     @property
-    def _vectors(self) -> Vectors:
+    def now(self) -> Vectors:
         if self._now is None:
             blocks, bounds = tuple(self.full), tuple(self._bounds)
             if self._open:
                 blocks += (Block(self._open[0].values, self._open[1].values),)
                 bounds += (len(self),)
-            self._now = Vectors(blocks, bounds, self._rows.values, self._spans.values)
+            centre = (self._sum / (len(self) + _MEAN_PRIOR)).astype(np.float32)
+            self._now = Vectors(
+                blocks,
+                bounds,
+                self._rows.values,
+                self._spans.values,
+                centre,
+                self._embedded == len(self),
+            )
         return self._now
 
     def _sampled(self) -> Block:
@@ -190,100 +201,98 @@ class DenseIndex:
         if self._sample is None or self._sample[0] != size:
             # Multiples of the golden ratio spread evenly, and fall in with no rhythm in the log.
             numbers = (np.arange(_SAMPLE) * 0.6180339887498949 % 1 * size).astype(np.int64)
-            self._sample = size, Block(*quantise(self._vectors.units(numbers)))
+            self._sample = size, Block(*quantise(self.now.units(numbers)))
         return self._sample[1]
 
 
-def _unit(vectors: Scores) -> Scores:
-    unit: Scores = vectors / np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True) + 1e-24)
+def _unit(vector: Scores) -> Scores:
+    unit: Scores = vector / (float(vector.dot(vector)) ** 0.5 or 1)
     return unit
 
 
 class DenseQuery:
     """One query's view of an index as it was when the query was made."""
 
-    def __init__(
-        self, vectors: Vectors, direction: Scores, centre: Scores, sample: Block | None
-    ) -> None:
-        # The query, centred and of length one.
-        self.vector = direction
+    def __init__(self, vectors: Vectors, direction: Scores, sample: Block | None) -> None:
         self._vectors, self._sample = vectors, sample
-        self._probe = Probe(np.array((direction, centre)))
-        self._offset, self._square = self._probe.vectors.dot(centre).tolist()
+        self._probe = Probe(np.array((direction, vectors.centre)))
+        self._offset, self._square = self._probe.vectors.dot(vectors.centre).tolist()
 
-    @cached_property
+    @property
     def mean(self) -> float:
         """The mean cosine over the bank; in a large one, over a sample."""
-        return float(self._typical.sum()) / len(self._typical)
+        return self._moments[0]
 
-    @cached_property
+    @property
     def spread(self) -> float:
         """The standard deviation that goes with `mean`. Never zero."""
-        deviations = self._typical - self.mean
-        return max(1e-3, float(deviations.dot(deviations) / len(deviations)) ** 0.5)
+        return self._moments[1]
 
     def cosines(self, rows: Rows | None = None) -> Scores:
         """Each row's best chunk, or NaN if it has no vector. None stands for all rows."""
         if rows is None:
-            return self._by_row
-        if self._sample is None and len(self._vectors.rows) <= FEW_ROWS:
-            return np.append(self._by_row, np.float32("nan")).take(rows, mode="clip")
+            return self._by_row[:-1]
+        if self._sample is None:
+            return self._by_row.take(rows, mode="clip")
         numbers, owners = self._vectors.of_rows(rows)
-        return _best_chunks(self._compare(numbers), owners, len(rows))
+        dots = np.empty((2, len(numbers)), np.float32)
+        for block, places, where in self._vectors.by_block(numbers):
+            dots[:, where] = block.dots(self._probe, places)
+        return _best_chunks(self._centred(dots), owners, len(rows))
 
     def top(self, limit: int, mask: Mask | None = None) -> Hits:
         """The nearest rows that the mask allows. No mask can starve it."""
         allowed = fit(mask, len(self._vectors.spans))
         if self._sample is not None:
-            count = np.count_nonzero(allowed)
-            rows = allowed.nonzero()[0] if count <= FEW_ROWS else self._nominate(limit, allowed)
-            cosines = self.cosines(rows)
-            found = ~np.isnan(cosines)
-            if count <= FEW_ROWS or np.count_nonzero(found) >= limit:
-                return best(rows[found], cosines[found], limit)
-        rows = (allowed & ~np.isnan(self._by_row)).nonzero()[0]
-        return best(rows, self._by_row[rows], limit)
+            if np.count_nonzero(allowed) <= FEW_ROWS:
+                rows = allowed.nonzero()[0]
+                return _nearest(rows, self.cosines(rows), limit)
+            rows, cosines = self._nominate(limit, allowed)
+            if len(rows) >= limit:
+                return rows[:limit], cosines[:limit]
+        rows = allowed.nonzero()[0]
+        return _nearest(rows, self._by_row[rows], limit)
 
-    def _nominate(self, limit: int, allowed: Mask) -> Rows:
-        """Allowed rows with a chunk among the nearest."""
-        wanted = limit + limit // 4
-        blocks = range(len(self._vectors.blocks))
-        reach = max(_FIRST_REACH, 3 * limit // (2 * len(blocks)))
-        found = [self._search(block, reach, allowed) for block in blocks]
-        rows, cosines = _merge(found, wanted)
+    def _nominate(self, limit: int, allowed: Mask) -> Hits:
+        """Allowed rows with a chunk among the nearest, nearest first."""
+        vectors = self._vectors
+        # Several of the nearest chunks may be of one row.
+        wanted = limit if vectors.one_each else 2 * limit
+        graphs = [number for number, b in enumerate(vectors.blocks) if b.graph is not None]
+        reach = max(_LEAST_REACH, 3 * wanted // (2 * max(1, len(graphs))))
+        found = [self._search(number, reach, allowed) for number in range(len(vectors.blocks))]
+        numbers, cosines = _merge(found, wanted)
         if reach < wanted and len(cosines):
-            # A block whose every find made the list may hold more that belong on it.
+            # A graph that gave much of the list may hold more that belongs on it.
             crowded = [
-                block
-                for block, (_, near) in enumerate(found)
-                if self._vectors.blocks[block].graph is not None
-                and np.count_nonzero(near >= cosines[-1]) > 0.75 * len(near)
+                n for n in graphs if np.count_nonzero(found[n][1] >= cosines[-1]) > reach / 2
             ]
-            for block in crowded:
-                found[block] = self._search(block, wanted, allowed)
-            if crowded:
-                rows, cosines = _merge(found, wanted)
-        return np.unique(rows)
+            for number in crowded:
+                found[number] = self._search(number, wanted, allowed)
+            numbers, cosines = _merge(found, wanted)
+        rows = vectors.rows[numbers]
+        if vectors.one_each:
+            return rows, cosines
+        current = (vectors.spans[rows, 0] <= numbers).nonzero()[0]
+        firsts = current[np.sort(np.unique(rows[current], return_index=True)[1])]
+        return rows[firsts], cosines[firsts]
 
     def _search(self, number: int, reach: int, allowed: Mask) -> Hits:
-        """The rows and cosines of allowed chunks in one block, the nearest among them."""
-        block = self._vectors.blocks[number]
-        rows = self._vectors.rows[self._vectors.bounds[number] : self._vectors.bounds[number + 1]]
-        places = None
+        """The numbers and cosines of allowed vectors in one block, the nearest among them."""
+        block, start = self._vectors.blocks[number], self._vectors.bounds[number]
+        rows = self._vectors.rows[start : start + len(block.scales)]
         if block.graph is not None:
-            glimpse = allowed[rows[:: 1 + len(rows) // 128]]
+            glimpse = allowed.take(rows[:: 1 + len(rows) // 128])
             share = np.count_nonzero(glimpse) / len(glimpse)
-            if share >= 0.3:
+            if reach * _SCANS_A_NEIGHBOUR < len(rows) * share**2:
                 near = block.neighbours(self._probe, int(reach / share))
-                near = near[allowed[rows[near]]]
-                places = near if len(near) >= reach // 2 else None
-        if places is None:
-            places = allowed.take(rows).nonzero()[0]
-            if len(places) > len(rows) // 3:
-                return rows[places], self._centred(block.dots(self._probe))[places]
-        if not len(places):
-            return places, np.empty(0, np.float32)
-        return rows[places], self._centred(block.dots(self._probe, places))
+                near = near[allowed.take(rows[near])]
+                if len(near) >= reach // 2:
+                    return near + start, self._centred(block.dots(self._probe, near))
+        places = allowed.take(rows).nonzero()[0]
+        if len(places) > len(rows) // 3:
+            return places + start, self._centred(block.dots(self._probe))[places]
+        return places + start, self._centred(block.dots(self._probe, places))
 
     def _centred(self, dots: Scores) -> Scores:
         """Cosines about the centre, from unit vectors' products with the query and the centre."""
@@ -291,36 +300,38 @@ class DenseQuery:
         cosines: Scores = (dots[0] - self._offset) / np.sqrt(squares)
         return cosines
 
-    def _compare(self, numbers: Rows) -> Scores:
-        dots = np.empty((2, len(numbers)), np.float32)
-        for block, places, where in self._vectors.by_block(numbers):
-            dots[:, where] = block.dots(self._probe, places)
-        return self._centred(dots)
-
     @cached_property
     def _by_vector(self) -> Scores:
         return np.concatenate([self._centred(b.dots(self._probe)) for b in self._vectors.blocks])
 
     @cached_property
     def _by_row(self) -> Scores:
-        rows, spans = self._vectors.rows, self._vectors.spans
-        newest = spans[:, 0].take(rows) <= np.arange(len(rows))
-        return _best_chunks(self._by_vector[newest], rows[newest], len(spans))
+        """With one more at the end, which stands for any row beyond."""
+        cosines, rows, spans = self._by_vector, self._vectors.rows, self._vectors.spans
+        if not self._vectors.one_each:
+            current = spans[:, 0].take(rows) <= np.arange(len(rows))
+            cosines, rows = cosines[current], rows[current]
+        return _best_chunks(cosines, rows, len(spans) + 1)
 
     @cached_property
-    def _typical(self) -> Scores:
-        if self._sample is None:
-            return self._by_vector
-        return self._centred(self._sample.dots(self._probe))
+    def _moments(self) -> tuple[float, float]:
+        sample = self._sample
+        cosines = self._by_vector if sample is None else self._centred(sample.dots(self._probe))
+        mean = float(cosines.sum()) / len(cosines)
+        return mean, max(1e-6, float(cosines.dot(cosines)) / len(cosines) - mean**2) ** 0.5
 
 
 def _best_chunks(cosines: Scores, owners: Rows, size: int) -> Scores:
-    highest = np.full(size, -np.inf, np.float32)
-    np.maximum.at(highest, owners, cosines)
-    highest[highest == -np.inf] = np.nan
+    highest = np.full(size, np.nan, np.float32)
+    np.fmax.at(highest, owners, cosines)
     return highest
 
 
+def _nearest(rows: Rows, cosines: Scores, limit: int) -> Hits:
+    embedded = ~np.isnan(cosines)
+    return best(rows[embedded], cosines[embedded], limit)
+
+
 def _merge(found: list[Hits], limit: int) -> Hits:
-    rows, cosines = zip(*found, strict=True)
-    return best(np.concatenate(rows), np.concatenate(cosines), limit)
+    numbers, cosines = zip(*found, strict=True)
+    return best(np.concatenate(numbers), np.concatenate(cosines), limit)

@@ -133,6 +133,8 @@ class LexicalQuery:
     @cached_property
     def idf(self) -> Scores:
         """How rare each term is in the whole bank."""
+        if self._bags.size <= FEW_ROWS:
+            return _idf((self._all_counts > 0).sum(axis=1), self._bags.size)
         frequencies = np.bincount(self._tail[0], minlength=len(self.terms))
         return _idf(frequencies + self._posted, self._bags.size)
 
@@ -156,6 +158,10 @@ class LexicalQuery:
     def top(self, limit: int, mask: Mask | None = None) -> Hits:
         """The best rows that the mask allows and that hold a term. No mask can starve it."""
         allowed = fit(mask, self._bags.size)
+        if self._bags.size <= FEW_ROWS:
+            totals = self.scores()
+            found = (allowed & (totals > 0)).nonzero()[0]
+            return best(found, totals[found], limit)
         rows, scores = self._score(*self._tail, self._tail_start, allowed)
         if self._postings and limit and self._posted.any():
             older, older_scores = self._older(self._postings, limit, allowed)
@@ -220,9 +226,4 @@ class LexicalQuery:
 
     @cached_property
     def _all_counts(self) -> Scores:
-        if self._postings:
-            return self._count(self._bags)
-        which, rows, counts = self._tail
-        table = np.zeros((len(self.terms), self._bags.size), np.float32)
-        table[which, rows] = counts
-        return table
+        return self._count(self._bags)

@@ -8,10 +8,12 @@ from typing import TypeVar
 
 from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
 
+from dreamfold.projections.irregular import IRREGULAR_FORMS
+
 T = TypeVar("T")
 
 # Saved indexes hold terms, so any change to the rules below must raise this.
-TERMS_VERSION = 1
+TERMS_VERSION = 2
 
 STOP_WORDS = frozenset(
     """a about am an and any are as at be been being but by can could d did do does for from had
@@ -21,6 +23,11 @@ STOP_WORDS = frozenset(
 )
 # Keeps the stop word "will" apart from the stem of "wills". No term holds this character.
 STOP_MARK = "_"
+
+# These forms are too often other words.
+_AMBIGUOUS = ("bit", "left", "saw")
+_BASE_FORMS = {form: word for form, word in IRREGULAR_FORMS.items() if form not in _AMBIGUOUS}
+_WONT = re.compile("won['’]t", re.IGNORECASE)
 
 _HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
 _KANA = "\u3005\u3041-\u309f\u30a1-\u30fa\u30fc-\u30ff"
@@ -68,6 +75,11 @@ class WordCache(dict[str, T]):
 
 def analyse(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The terms of a text, and its stop words, each behind `STOP_MARK`."""
+    bare = text.rstrip(".,!?")
+    if bare.isascii() and bare.isalpha() and bare[1:].islower():  # Most words, at a third the cost.
+        word = bare.lower()
+        return ((), (STOP_MARK + word,)) if word in STOP_WORDS else (_stem(word), ())
+    text = _WONT.sub("will not", text)
     runs = [text] if text.isascii() else _UNSPACED_RUN.split(_plain(text))
     found: list[str] = []
     stopped: list[str] = []
@@ -78,9 +90,13 @@ def analyse(text: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         for word in chain.from_iterable(map(_spellings, _words.analyze(run))):
             if (folded := word.casefold()) in STOP_WORDS:
                 stopped.append(STOP_MARK + folded)
-            elif folded:
-                found += _stems.analyze(folded)
+            else:
+                found += _stem(folded)
     return tuple(found), tuple(stopped)
+
+
+def _stem(word: str) -> tuple[str, ...]:
+    return tuple(_stems.analyze(_BASE_FORMS.get(word, word)))
 
 
 def _plain(text: str) -> str:

@@ -1,9 +1,9 @@
-"""Keeping a dense index level with a view, and saving each full block with its graph."""
+"""Keeping a dense index level with a view, and its older vectors in saved graphs."""
 
 import asyncio
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import NamedTuple
@@ -13,31 +13,43 @@ import numpy as np
 from dreamfold.events.types import Embedded
 from dreamfold.projections.arrays import Scores
 from dreamfold.projections.blocks import Block, GraphBuilder, Int8, open_block
-from dreamfold.projections.dense import Chunks, DenseIndex
+from dreamfold.projections.dense import Chunks, DenseIndex, Vectors
 from dreamfold.projections.texts import read_snapshot
 from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 
 # From about this many vectors on, a graph is quicker than a scan.
-BLOCK = 20_000
-# About how many vectors are read between two turns of the event loop.
+GRAPHS_FROM = 20_000
+# After that, a graph is extended whenever this many more have come.
+TAIL = 4_000
+# Until it is this large, which bounds the memory that extending takes and the size of each save.
+GRAPH_SIZE = 100_000
+# About how many vectors are read between two turns of the event loop, and added in one step.
 _SLICE = 1024
+_STEP = 250
 _GRAPH = "graph.usearch"
 
 
-class _Stretch(NamedTuple):
-    """A full block's share of the log: the `Embedded` events after one position, up to another."""
+@dataclass
+class _Stretch:
+    """The vectors of one graph: `size` from number `start`, from the events after `after`."""
 
-    number: int
+    start: int
     after: int
-    through: int
-    chunks: Chunks
+    size: int = 0
+    # The last of those events.
+    through: int = 0
+    # How many are saved, or would be, had the disk not refused them.
+    saved: int = 0
 
 
 class _Saved(NamedTuple):
+    folder: Path
     block: Block
+    origin: Scores
     through: int
     chunks: Chunks
+    # The sum of the vectors, from which the bank's mean is had without reading them.
     total: Scores
 
 
@@ -46,40 +58,51 @@ def _read(folder: Path) -> _Saved:
         np.load(folder / f"{name}.npy")
         for name in ("rows", "first", "scales", "origin", "total", "through")
     )
-    return _Saved(
-        open_block(folder / _GRAPH, scales, origin), int(through), Chunks(rows, first), total
-    )
+    block = open_block(folder / _GRAPH, scales, origin)
+    return _Saved(folder, block, origin, int(through), Chunks(rows, first), total)
 
 
-def _write(folder: Path, stretch: _Stretch, builder: GraphBuilder) -> None:
-    builder.save(folder / _GRAPH)
-    arrays = {
-        "rows": stretch.chunks.rows.astype(np.int32),
-        "first": stretch.chunks.first,
-        "scales": builder.scales,
-        "origin": builder.origin,
-        "total": builder.total,
-        "through": np.array(stretch.through),
-    }
-    for name, array in arrays.items():
-        np.save(folder / f"{name}.npy", array)
+class _Draft:
+    """A stretch's graph, while it is being extended. Every method blocks."""
+
+    def __init__(self, origin: Scores, saved: _Saved | None = None) -> None:
+        self.graph = GraphBuilder(origin, saved and (saved.folder / _GRAPH, saved.block.scales))
+        self._total = saved.total if saved else np.zeros_like(origin)
+
+    def extend(self, vectors: Vectors, start: int, size: int) -> None:
+        done = len(self.graph)
+        units = vectors.units(start + np.arange(done, min(size, done + _STEP)))
+        self.graph.add(units)
+        self._total = self._total + units.sum(axis=0)
+
+    def write(self, folder: Path, chunks: Chunks, through: int) -> None:
+        self.graph.save(folder / _GRAPH)
+        arrays = {
+            **chunks._asdict(),
+            "scales": self.graph.scales.values,
+            "origin": self.graph.origin,
+            "total": self._total,
+            "through": np.array(through),
+        }
+        for name, array in arrays.items():
+            np.save(folder / f"{name}.npy", array)
 
 
 class VectorProjection:
     """One embedder's vectors. No method may overlap itself.
 
-    A block ends with the event that fills it, so every process cuts a log into the same blocks.
+    A block ends with the event that fills it, so every process cuts a log in the same places, and
+    can take up any other's graphs.
     """
 
     def __init__(self, view: BankView, space: int | None) -> None:
         self._view = view
         self.space = space
         self.dense = DenseIndex()
-        # The last event taken in, and the last one of the last full block.
-        self._through = self._full_through = 0
+        self._through = 0
         self._events_per_slice = 4
-        self._unsaved: deque[_Stretch] = deque()
-        self._builder: GraphBuilder | None = None
+        self._stretches = [_Stretch(0, 0)]
+        self._draft: _Draft | None = None
 
     @property
     def _events(self) -> Sequence[int]:
@@ -92,30 +115,37 @@ class VectorProjection:
 
     @property
     def needs_saving(self) -> bool:
-        return bool(self._unsaved)
+        return any(stretch.saved < stretch.size for stretch in self._stretches)
+
+    @property
+    def _room(self) -> int:
+        """How many more vectors fill the open block."""
+        return (TAIL if self.dense.full else GRAPHS_FROM) - self.dense.open_size
 
     async def catch_up(self) -> None:
         while not self.is_level:
-            if not self.dense.open_size and (saved := await self._load(self._full_through)):
+            stretch = self._stretches[-1]
+            if len(self.dense) == stretch.start and (saved := await self._load(stretch)):
                 self.dense.add_block(saved.block, saved.chunks, saved.total)
-                self._through = self._full_through = saved.through
+                self._through, stretch.saved = saved.through, len(saved.block.scales)
+                self._note_full_block()
             else:
                 await self._read_slice()
             if not self.is_level:
                 await asyncio.sleep(0)
 
-    async def _load(self, after: int) -> _Saved | None:
-        return await read_snapshot(await self._view.load_snapshot(self._name(after)), _read)
+    async def _load(self, stretch: _Stretch) -> _Saved | None:
+        return await read_snapshot(await self._view.load_snapshot(self._name(stretch)), _read)
 
-    def _name(self, after: int) -> str:
-        return f"vectors-1-{self.space}-{after}"
+    def _name(self, stretch: _Stretch) -> str:
+        return f"vectors-2-{self.space}-{stretch.after}"
 
     async def _read_slice(self) -> None:
         start = bisect_right(self._events, self._through)
         positions = self._events[start : start + self._events_per_slice]
         events = await self._view.vectors(positions)
         ends = list(accumulate(len(vectors) for _, vectors in events))
-        taken = bisect_right(ends, BLOCK - 1 - self.dense.open_size) + 1
+        taken = bisect_right(ends, self._room - 1) + 1
         if events:
             self._add(events[:taken])
             self._events_per_slice = max(
@@ -123,8 +153,9 @@ class VectorProjection:
             )
         # An event can be missing only if it was just erased, and then nothing here is kept.
         self._through = positions[taken - 1] if taken < len(events) else positions[-1]
-        if self.dense.open_size >= BLOCK:
-            self._end_block()
+        if self._room <= 0:
+            self.dense.end_block()
+            self._note_full_block()
 
     def _add(self, events: Sequence[tuple[Embedded, Int8]]) -> None:
         items = chain.from_iterable(event.items for event, _ in events)
@@ -133,30 +164,39 @@ class VectorProjection:
         chunks.first[list(accumulate(len(vectors) for _, vectors in events[:-1]))] = True
         self.dense.add(chunks, np.concatenate([vectors for _, vectors in events]))
 
-    def _end_block(self) -> None:
-        stretch = _Stretch(
-            len(self.dense.full), self._full_through, self._through, self.dense.end_block()
-        )
-        self._unsaved.append(stretch)
-        self._full_through = self._through
+    def _note_full_block(self) -> None:
+        stretch = self._stretches[-1]
+        stretch.size, stretch.through = len(self.dense) - stretch.start, self._through
+        if stretch.size >= GRAPH_SIZE:
+            self._stretches.append(_Stretch(len(self.dense), self._through))
 
     async def save(self) -> None:
-        """Give the oldest full block that lacks one its graph. A cancelled call is resumed."""
-        if not self._unsaved:
+        """Extend the oldest graph that lags, and save it once it is level. Cancelling loses nothing."""
+        stretch = next((each for each in self._stretches if each.saved < each.size), None)
+        if stretch is None:
             return
-        stretch = self._unsaved[0]
-        saved = await self._load(stretch.after) or await self._build(stretch)
-        # A block that the disk refused stays in memory, and is searched exactly.
-        if saved and saved.through == stretch.through:
-            self.dense.replace_block(stretch.number, saved.block)
-        self._unsaved.popleft()
-        self._builder = None
+        draft = self._draft = self._draft or await self._start_draft(stretch)
+        for _ in range(GRAPHS_FROM // _STEP + 2):
+            if len(draft.graph) >= stretch.size:
+                await self._finish(stretch, draft)
+                return
+            await in_thread(draft.extend, self.dense.now, stretch.start, stretch.size)
 
-    async def _build(self, stretch: _Stretch) -> _Saved | None:
-        builder = self._builder or GraphBuilder(self.dense.full[stretch.number], self.dense.centre)
-        self._builder = builder
-        while not builder.done:
-            await in_thread(builder.step)
-        name = self._name(stretch.after)
-        folder = await self._view.save_snapshot(name, lambda path: _write(path, stretch, builder))
-        return await read_snapshot(folder, _read)
+    async def _start_draft(self, stretch: _Stretch) -> _Draft:
+        # What is on disk is checked again, and may be another process's newer work.
+        saved = await self._load(stretch)
+        draft = None
+        if saved and len(saved.block.scales) <= stretch.size:
+            draft = await read_snapshot(saved.folder, lambda _: _Draft(saved.origin, saved))
+        return draft or await in_thread(_Draft, self.dense.now.centre)
+
+    async def _finish(self, stretch: _Stretch, draft: _Draft) -> None:
+        size, through = stretch.size, stretch.through
+        chunks = self.dense.chunks(stretch.start, stretch.start + size)
+        folder = await self._view.save_snapshot(
+            self._name(stretch), lambda path: draft.write(path, chunks, through)
+        )
+        # What the disk refused stays in memory, and is searched exactly.
+        if saved := await read_snapshot(folder, _read):
+            self.dense.merge(stretch.start, saved.block)
+        stretch.saved, self._draft = size, None

@@ -35,11 +35,10 @@ def build(rows, vectors, folder=None, block=BLOCK):
         index.add(rows[start : start + block], vectors[start : start + block])
         if folder and index.open_size == block:
             index.end_block()
-            builder = GraphBuilder(index.full[-1], index.centre)
-            while not builder.done:
-                builder.step()
+            builder = GraphBuilder(index.now.centre)
+            builder.add(index.now.units(np.arange(start, start + block)))
             builder.save(path := folder / str(start))
-            index.replace_block(-1, open_block(path, builder.scales, builder.origin))
+            index.merge(start, open_block(path, builder.scales.values, builder.origin))
     return index
 
 
@@ -52,6 +51,7 @@ def index(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def few_rows(monkeypatch):
     monkeypatch.setattr(dense, "FEW_ROWS", 200)
+    monkeypatch.setattr(dense, "_SCANS_A_NEIGHBOUR", 2)
 
 
 def test_cosines_are_centred_on_the_mean_of_the_bank(index):
@@ -117,15 +117,6 @@ def test_rows_without_a_vector_have_no_cosine_and_are_never_found():
     near = index.query(VECTORS[0])
     assert near.top(10)[0].tolist() == [3, 1]
     assert np.isnan(near.cosines(np.array([0, 1, 3, 99]))).tolist() == [True, False, False, True]
-    lengths = np.linalg.norm(index.vectors(np.array([0, 3, 99])), axis=1)
-    assert lengths == pytest.approx([0, 1, 0])
-    assert not index.vectors(np.array([0])).any()
-
-
-def test_a_rows_own_vector_finds_it_again(index):
-    rows, cosines = index.query(index.vectors(np.array([42]))[0], centred=True).top(1)
-    assert rows.tolist() == [42]
-    assert cosines[0] == pytest.approx(1, abs=0.02)
 
 
 def test_a_single_or_empty_vector_gives_finite_figures():

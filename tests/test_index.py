@@ -93,7 +93,10 @@ def small_thresholds(monkeypatch):
     monkeypatch.setattr(texts, "SMALL_BANK", 200)
     monkeypatch.setattr(texts, "POSTINGS_FROM", 400)
     monkeypatch.setattr(texts, "_POSTINGS_STEP", 500)
-    monkeypatch.setattr(vectors, "BLOCK", 400)
+    monkeypatch.setattr(vectors, "GRAPHS_FROM", 280)
+    monkeypatch.setattr(vectors, "TAIL", 140)
+    monkeypatch.setattr(vectors, "GRAPH_SIZE", 500)
+    monkeypatch.setattr(dense, "_SCANS_A_NEIGHBOUR", 1)
     monkeypatch.setattr(lexical, "FEW_ROWS", 100)
     monkeypatch.setattr(dense, "FEW_ROWS", 100)
 
@@ -164,6 +167,7 @@ async def test_snapshots_grow_with_the_bank(tmp_path):
             await shelf.maintain()
         grown = await answers(await shelf.open())
         assert shelf.index.lexical.postings.size == 1200
+        assert [len(block.graph) for block in shelf.index.dense.full] == [580, 600]
         assert grown == await answers(SearchIndex(await BankView.load(shelf.log, BANK)))
 
 

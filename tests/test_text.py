@@ -95,6 +95,11 @@ def test_terms_are_stemmed_and_keep_negation():
     assert terms("She was not running the races") == ["not", "run", "race"]
 
 
+def test_irregular_forms_meet_their_words():
+    assert terms("The children went and bought it") == terms("A child goes and buys it")
+    assert terms("won") == terms("win") != terms("won't")
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text(st.characters(), max_size=30))
 def test_any_text_with_a_word_finds_itself(text):

@@ -1,5 +1,7 @@
 """The measurements that every system takes part in."""
 
+import gc
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import islice
@@ -46,17 +48,21 @@ class Bench:
         return [note for note, _ in made]
 
     async def load(self) -> dict[str, float]:
-        """Add the whole corpus. Only the system's own calls are timed, not making the text."""
-        corpus, system, seconds, count = self.corpus, self.system, 0.0, 0
-        for name in corpus.banks:
-            for batch in corpus.batches(name, self.job.size // len(corpus.banks)):
-                notes = self._foresee(batch)
-                seconds += (await timed(system.add(self.bank(name), notes)))[0]
-                count += len(notes)
-        seconds += (await timed(system.finish(self.banks)))[0]
-        ask = corpus.asks(1)[0]
+        """Add the whole corpus. The clock starts once its text has been made."""
+        corpus, system, ask = self.corpus, self.system, self.corpus.asks(1)[0]
+        batches = [
+            (self.bank(name), self._foresee(batch))
+            for name in corpus.banks
+            for batch in corpus.batches(name, self.job.size // len(corpus.banks))
+        ]
+        gc.freeze()  # Or each system's collections would be charged for the corpus.
+        start = time.perf_counter()
+        for bank, notes in batches:
+            await system.add(bank, notes)
+        await system.finish(self.banks)
         for bank in self.banks:
-            seconds += (await timed(system.search(ask._replace(bank=bank))))[0]
+            await system.search(ask._replace(bank=bank))
+        seconds, count = time.perf_counter() - start, sum(len(notes) for _, notes in batches)
         return {"messages": count, "seconds": seconds, "per_second": count / seconds}
 
 
