@@ -80,8 +80,8 @@ class Facts(msgspec.Struct):
     name: str | None = None
     sessions: list[Session] = []
     speakers: list[str] = []
-    # Indexes into `sessions`: those not yet ended, those with episodes that the writer has not
-    # taken (both as ordered sets), and the one that messages without a session last went to.
+    # Indexes into `sessions`: those not yet ended, quietest first; those with episodes that the
+    # writer has not taken; and the one that messages without a session last went to.
     open_sessions: dict[int, None] = {}
     unwritten_sessions: dict[int, None] = {}
     loose_session: int = -1
@@ -329,6 +329,7 @@ class BankState:
         session.start, session.end = min(session.start, at), max(session.end, at)
         session.last_row, session.ended, session.history = row, 0, event.history
         session.last_recorded = facts.last_active = facts.head.recorded
+        facts.open_sessions.pop(index, None)
         facts.open_sessions[index] = facts.unwritten_sessions[index] = None
         self._moved_sessions.add(index)
         if session.name is None:

@@ -131,7 +131,7 @@ class Bank:
         """Wait for vectors and the writer, and return what is still pending, and why.
 
         `backlog` lets the writer's model take imported sessions. `indexes` also waits until the
-        indexes are saved, which makes the next open quick after a large import.
+        indexes are saved, however long that takes: after a large import, the next open is quick.
         """
         if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
             raise InputError("`timeout` is a number of seconds, or None to wait without limit.")

@@ -1,14 +1,15 @@
 """Recording what the caller gives us: observations, the ends of sessions, and memories."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import msgspec
 
 from dreamfold.core.journal import Batch
 from dreamfold.core.open_bank import OpenBank
-from dreamfold.core.pacing import slices
+from dreamfold.core.pacing import SLICE, slices
 from dreamfold.errors import InputError, NotFoundError
 from dreamfold.events import types as ev
 from dreamfold.events.payloads import Entry, Memory, Name
@@ -159,20 +160,19 @@ async def end_idle_sessions(bank: OpenBank) -> float | None:
     """End the sessions that have been quiet too long; return the seconds until the next has."""
     services = bank.services
 
-    def waits() -> dict[int, float]:
+    def waits() -> Iterator[tuple[int, float]]:
         facts, now = bank.state.facts, to_micros(services.clock())
-        sessions = (facts.sessions[index] for index in facts.open_sessions)
-        idle = services.config.sessions.idle_seconds
-        return {s.position: idle - (now - s.last_recorded) / 1e6 for s in sessions}
+        for index in facts.open_sessions:
+            quiet = (now - facts.sessions[index].last_recorded) / 1e6
+            yield facts.sessions[index].position, services.config.sessions.idle_seconds - quiet
 
     async def decide(batch: Batch) -> None:
-        for position, wait in waits().items():
-            if wait <= 0:
-                _end(batch, position)
+        for position, _ in islice(takewhile(lambda pair: pair[1] <= 0, waits()), SLICE):
+            _end(batch, position)
 
-    if min(waits().values(), default=1) <= 0:
+    while (first := next(waits(), None)) and first[1] <= 0:
         await bank.commit(decide, alone=True)
-    return min(waits().values(), default=None)
+    return first[1] if first else None
 
 
 async def remember(

@@ -110,10 +110,11 @@ class Crew:
             )
             if "embed" not in self._failures.get(bank.key, ()):  # Those of the new memories.
                 await self._try("embed", bank, jobs.embed(bank, wait=True))
-            if indexes:
-                await self._try("upkeep", bank, jobs.upkeep(bank, index=True))
 
-        return await self._within(timeout, work())
+        in_time = await self._within(timeout, work())
+        if indexes:
+            await self._within(None, self._try("upkeep", bank, jobs.upkeep(bank, index=True)))
+        return in_time
 
     async def write_now(self, bank: OpenBank) -> None:
         """Have the writer take the ended sessions, and wait for it."""

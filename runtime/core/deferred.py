@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from typing import Any
-
-from dreamfold.core.journal import Decide, Journal
 
 logger = logging.getLogger("dreamfold")
 
@@ -16,12 +15,12 @@ class DeferredWrites:
     """Holds the records of recalls back a moment, so that many share one sync of the disk."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[Journal, Decide[Any]]] = []
+        self._waiting: list[Callable[[], asyncio.Future[Any]]] = []
         self._sent: set[asyncio.Future[Any]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
-    async def add(self, journal: Journal, decide: Decide[Any]) -> None:
-        self._waiting.append((journal, decide))
+    async def add(self, submit: Callable[[], asyncio.Future[Any]]) -> None:
+        self._waiting.append(submit)
         if len(self._waiting) + len(self._sent) >= _MOST_WAITING:
             await self.flush()
         elif self._timer is None:
@@ -32,8 +31,8 @@ class DeferredWrites:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-        for journal, decide in self._waiting:
-            self._sent.add(future := journal.submit(decide))
+        for submit in self._waiting:
+            self._sent.add(future := submit())
             future.add_done_callback(self._done)
         self._waiting.clear()
         return tuple(self._sent)

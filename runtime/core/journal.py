@@ -77,7 +77,13 @@ class Batch:
 Decide = Callable[[Batch], Awaitable[T]]
 
 
+# Gives the bank's view once it has reached a position, or else the end of the log.
+ViewAt = Callable[[int | None], Awaitable[BankView]]
+
+
 class _Command(NamedTuple):
+    # Held only while the command waits, so that an evicted bank is freed at once.
+    view_at: ViewAt
     decide: Decide[Any]
     alone: bool
 
@@ -89,28 +95,29 @@ class Journal:
         self,
         log: Log,
         bank: str,
-        view_at: Callable[[int | None], Awaitable[BankView]],
         clock: Callable[[], datetime],
         on_commit: Callable[[str], None],
     ) -> None:
         self._log = log
         self._bank = bank
-        self._view_at = view_at
         self._clock = clock
         self._on_commit = on_commit
         self.queue = GroupQueue[_Command](self._commit, lambda a, b: not (a.alone or b.alone))
 
-    def submit(self, decide: Decide[T], *, alone: bool = False) -> asyncio.Future[T]:
-        return self.queue.submit(_Command(decide, alone))
+    def submit(
+        self, view_at: ViewAt, decide: Decide[T], *, alone: bool = False
+    ) -> asyncio.Future[T]:
+        return self.queue.submit(_Command(view_at, decide, alone))
 
     async def _commit(self, group: list[Ticket[_Command]]) -> None:
+        view_at = group[0].work.view_at
         # Most of any catching up happens here, before the lock is taken.
-        batch = Batch(await self._view_at(None))
+        batch = Batch(await view_at(None))
         outcomes: list[object] = []
 
         async def prepare(position: int) -> Change:
             nonlocal batch, outcomes
-            batch, now = Batch(await self._view_at(position)), to_micros(self._clock())
+            batch, now = Batch(await view_at(position)), to_micros(self._clock())
             outcomes = [await batch.attempt(ticket.work.decide, now) for ticket in group]
             removals = (event for event, _ in batch.events if isinstance(event, ev.Removal))
             return Change(batch.records, [at for removal in removals for at in removal.payloads])

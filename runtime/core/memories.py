@@ -1,5 +1,6 @@
 """Turning a writer's or a dream's drafts into events."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Literal
@@ -9,6 +10,8 @@ from dreamfold.events.payloads import Interval, Memory
 from dreamfold.events.types import MemoryAdded
 from dreamfold.projections.items import Draft, Item, from_micros
 from dreamfold.projections.state import BankState
+
+_DRAFTS_A_TURN = 64
 
 
 async def add_drafts(
@@ -21,7 +24,9 @@ async def add_drafts(
     """
     cited = await batch.view.items({source for draft in drafts for source in draft.sources})
     items, added = {item.position: item for item in cited}, []
-    for draft in drafts:
+    for count, draft in enumerate(drafts, 1):
+        if not count % _DRAFTS_A_TURN:
+            await asyncio.sleep(0)
         sources = [items[position] for position in sorted(set(draft.sources))]
         sessions = {source.session_position for source in sources}
         event = MemoryAdded(

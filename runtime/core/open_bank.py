@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from dreamfold.core.journal import Batch, Decide, Journal
@@ -32,8 +33,9 @@ class OpenBank:
     def __init__(self, services: Services, key: str) -> None:
         self.services = services
         self.key = key
-        self.journal = Journal(services.log, key, self._view_at, services.clock, services.on_commit)
+        self.journal = Journal(services.log, key, services.clock, services.on_commit)
         self._loaded = False
+        self._weighed_at, self._nbytes = (0, 0), 0
         self._loading = asyncio.Lock()
 
     @property
@@ -42,7 +44,9 @@ class OpenBank:
 
     @property
     def nbytes(self) -> int:
-        return self.view.nbytes + self.index.nbytes if self._loaded else 0
+        if self._loaded and self._weighed_at != (now := (self.state.position, self.index.size)):
+            self._weighed_at, self._nbytes = now, self.view.nbytes + self.index.nbytes
+        return self._nbytes
 
     async def refresh(self) -> None:
         """Take in everything that any process has committed so far."""
@@ -75,7 +79,7 @@ class OpenBank:
         """
         self.services.check_writable()
         earlier = self.services.deferred.send()
-        result = await self.journal.submit(decide, alone=alone)
+        result = await self.journal.submit(self._view_at, decide, alone=alone)
         if earlier := tuple(future for future in earlier if not future.done()):
             await asyncio.wait(earlier)
         return result
@@ -115,7 +119,7 @@ class OpenBank:
             )
 
         if self.services.config.recall.record and not self.services.read_only:
-            await self.services.deferred.add(self.journal, decide)
+            await self.services.deferred.add(partial(self.journal.submit, self._view_at, decide))
         return id
 
     def call_recorder(self, purpose: ev.Purpose, shown: Iterable[int]) -> "CallRecorder":

@@ -30,8 +30,11 @@ _EPISODE_TOKENS = 20
 
 def waiting_sessions(state: BankState) -> list[Session]:
     """The ended sessions that the writer has not finished: live ones first, then imported."""
-    sessions = (state.facts.sessions[index] for index in state.facts.unwritten_sessions)
-    return sorted((s for s in sessions if s.ended), key=lambda s: (s.history, s.position))
+    facts = state.facts
+    ended = (
+        facts.sessions[i] for i in facts.unwritten_sessions.keys() - facts.open_sessions.keys()
+    )
+    return sorted(ended, key=lambda session: (session.history, session.position))
 
 
 async def write_sessions(bank: OpenBank, *, backlog: bool) -> None:
