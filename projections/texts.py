@@ -35,13 +35,13 @@ _SLICE_CHARACTERS = 60_000
 _RULES = crc32(repr((TERMS_VERSION, anchors.TRAITS_VERSION, anchors.TRAITS.descr)).encode())
 _ROWS = f"rows-{_RULES:08x}"
 _POSTINGS = f"postings-{TERMS_VERSION}"
-_ERASED: Digested = (b"", b""), np.zeros((), anchors.TRAITS).item(), b""
+_ERASED: Digested = (b"", b""), np.zeros(1, anchors.TRAITS).tolist()[0], b""
 
 
 async def read_snapshot(path: Path | None, read: Callable[[Path], T]) -> T | None:
     """Read in a thread. None if there is no snapshot, or another process has just removed it."""
     try:
-        return path and await in_thread(read, path)
+        return await in_thread(read, path) if path else None
     except (OSError, ValueError, RuntimeError):
         return None
 

@@ -171,7 +171,7 @@ class VectorProjection:
             self._stretches.append(_Stretch(len(self.dense), self._through))
 
     async def save(self) -> None:
-        """Extend the oldest graph that lags, and save it once it is level. Cancelling loses nothing."""
+        """Extend the oldest graph that lags, and save it once level. Cancelling loses nothing."""
         stretch = next((each for each in self._stretches if each.saved < each.size), None)
         if stretch is None:
             return

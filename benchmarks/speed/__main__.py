@@ -3,7 +3,8 @@
     python -m benchmarks.speed locomo10.json [--parts peers million wide banks soak]
 
 The `peers` part needs the packages in benchmarks/speed/requirements.txt, and a Python whose
-sqlite3 can load extensions. Run it with the machine to itself.
+sqlite3 can load extensions. `wide` needs Dreamfold's `mcp` and `inspect` extras. Run it with the
+machine to itself.
 """
 
 import argparse

@@ -1,12 +1,16 @@
 """Every other operation, timed in one bank. Run at two sizes, it shows how each one grows."""
 
+import asyncio
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode, urljoin
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import anyio
+from mcp import Client
 
 import dreamfold
 from benchmarks.speed.exports import FORMATS
@@ -15,6 +19,8 @@ from benchmarks.speed.steps import Bench, bench_for
 from benchmarks.speed.systems import ALL, Ask, Embedder
 from benchmarks.speed.timing import time_each, usage
 from dreamfold.interfaces.importers import import_file
+from dreamfold.interfaces.inspector.server import Inspector
+from dreamfold.interfaces.mcp import make_server
 
 _CALLS = 30
 _SLOW_CALLS = 3
@@ -29,7 +35,7 @@ async def operations(job: Job) -> dict[str, float]:
     async with bench_for(job, config={"dreamer": {"enabled": False}}) as bench:
         await bench.load()
         await bench.system.rest([ALL])
-        for cases in (_recalls, _interfaces, _dreams_and_audits, _removals, _imports):
+        for cases in (_recalls, _interfaces, _dreams_and_audits, _pages, _removals, _imports):
             async for name, work, inputs in cases(bench):
                 results[name] = (await time_each(work, inputs, job.patience))[0]["p50"]
         return results | {"memory afterwards, MB": usage()["memory_mb"]}
@@ -72,6 +78,14 @@ async def _interfaces(bench: Bench) -> AsyncIterator[Case]:
         await recall(asks[0])
         yield "recall, sync API", recall, asks
 
+    async with Client(make_server(bench.system.store.bank(ALL))) as client:
+
+        async def call_tool(ask: Ask) -> None:
+            if (await client.call_tool("recall", {"query": ask.text})).is_error:
+                raise RuntimeError("the recall tool failed")
+
+        yield "recall, MCP in process", call_tool, asks
+
     async def command(words: list[str]) -> None:
         launch = "from dreamfold.interfaces.cli import main; raise SystemExit(main())"
         place = ["--store", folder, "--bank", ALL, "--json"]
@@ -79,6 +93,22 @@ async def _interfaces(bench: Bench) -> AsyncIterator[Case]:
 
     yield "recall, CLI, lexical", command, (["recall", ask.text] for ask in asks[:_SLOW_CALLS])
     yield "status, CLI", command, [["status"]] * _SLOW_CALLS
+
+
+async def _pages(bench: Bench) -> AsyncIterator[Case]:
+    inspector = Inspector(bench.system.store, bank=ALL)
+    serving = asyncio.create_task(inspector.run())
+    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+
+    async def visit(address: str) -> None:
+        await asyncio.to_thread(lambda: browser.open(urljoin(inspector.url, address)).read())
+
+    await visit(inspector.url)
+    query = urlencode({"bank": ALL, "q": bench.asks(1)[0].text})
+    for page in ("overview", "timeline", "memories", "search", "recalls"):
+        yield f"inspector: {page}", visit, [f"/{page}?{query}"] * _SLOW_CALLS
+    inspector.stop()
+    await serving
 
 
 async def _dreams_and_audits(bench: Bench) -> AsyncIterator[Case]:
