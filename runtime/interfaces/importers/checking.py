@@ -1,7 +1,8 @@
 """Making messages ready to store: each is checked alone, and gets a lasting id."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import sqlite3
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 
 from dreamfold.errors import InputError
@@ -15,14 +16,37 @@ _UNDATED = datetime.fromtimestamp(0, UTC)
 
 def checked(entries: Iterable[Entry | File]) -> Iterator[Entry]:
     """The same entries, with a `Problem` for each message that would spoil its batch."""
-    ids = _Ids()
-    for entry in entries:
-        if isinstance(entry, File):
-            ids = _Ids()
-        elif isinstance(entry, Said):
-            yield from guarded(ids.name, entry.place, entry)
-        else:
-            yield entry
+    with closing(_Numbers()) as numbers:
+        ids = _Ids(numbers)
+        for entry in entries:
+            if isinstance(entry, File):
+                numbers.clear()
+            elif isinstance(entry, Said):
+                yield from guarded(ids.name, entry.place, entry)
+            else:
+                yield entry
+
+
+class _Numbers:
+    """A mapping to integers that grows with the file, in a fifth of the memory of a dict."""
+
+    def __init__(self) -> None:
+        # Each batch is read in a new thread, but only one at a time.
+        self._table = sqlite3.connect(":memory:", check_same_thread=False)
+        self._table.execute("CREATE TABLE numbers (key INTEGER PRIMARY KEY, value INTEGER)")
+
+    def get(self, key: Hashable) -> int | None:
+        found = self._table.execute("SELECT value FROM numbers WHERE key = ?", (hash(key),))
+        return next((int(value) for (value,) in found.fetchall()), None)
+
+    def put(self, key: Hashable, value: int) -> None:
+        self._table.execute("REPLACE INTO numbers VALUES (?, ?)", (hash(key), value))
+
+    def clear(self) -> None:
+        self._table.execute("DELETE FROM numbers")
+
+    def close(self) -> None:
+        self._table.close()
 
 
 class _Ids:
@@ -31,11 +55,8 @@ class _Ids:
     Line numbers would not do: mending one line, or adding one, would rename all that follow.
     """
 
-    def __init__(self) -> None:
-        # These hold hashes, since they grow with the file.
-        self._times_said: Counter[int] = Counter()
-        self._content_of_id: dict[int, int] = {}
-        self._count_after: dict[int, int] = {}
+    def __init__(self, numbers: _Numbers) -> None:
+        self._numbers = numbers
         self._record: str | None = None
         self._history = 0
 
@@ -52,20 +73,24 @@ class _Ids:
         session, first = parsed.episodes[0].session, parsed.episodes[0].episode
         words = [(e.episode.role, e.episode.speaker, e.episode.text) for e in parsed.episodes]
         content = digest(session, words, first.at.timestamp() if said.own_time else None)
-        mark = hash(content)
         if first.key is None:
-            message["id"] = f"{content}-{self._count(mark, said.record)}"
-        elif self._content_of_id.setdefault(hash((session, first.key)), mark) != mark:
+            message["id"] = f"{content}-{self._count(content, said.record)}"
+        elif self._numbers.get(("id", session, first.key)) in (None, hash(content)):
+            self._numbers.put(("id", session, first.key), hash(content))
+        else:
             raise InputError("a different message of its session has the same id. Change one.")
         message["session"] = session
         yield said
 
-    def _count(self, mark: int, record: str | None) -> int:
-        count = self._times_said[mark] + 1
+    def _count(self, content: str, record: str | None) -> int:
         if record is not None:
             # What follows the same history as in an earlier record is that message, sent again.
-            self._history = hash((self._history if record == self._record else 0, mark))
+            self._history = hash((self._history if record == self._record else 0, content))
             self._record = record
-            count = self._count_after.setdefault(self._history, count)
-        self._times_said[mark] = max(count, self._times_said[mark])
+            if earlier := self._numbers.get(("history", self._history)):
+                return earlier
+        count = (self._numbers.get(content) or 0) + 1
+        self._numbers.put(content, count)
+        if record is not None:
+            self._numbers.put(("history", self._history), count)
         return count
