@@ -47,13 +47,13 @@ def serve(
         async with (
             dreamfold.open(store, config, embedder=embedder) as opened,
             anyio.create_task_group() as serving,
-            stdio_server(incoming, outgoing) as streams,
+            stdio_server(incoming, outgoing) as (reading, writing),
         ):
             _cancel_on_signals(serving.cancel_scope)
             # Other processes write to the bank too, and may not stay to dream.
             serving.start_soon(opened.work)
             server = make_server(opened.bank(bank))
-            await server.run(*streams, server.create_initialization_options())
+            await server.run(reading, writing, server.create_initialization_options())
             serving.cancel_scope.cancel()
 
     with claim_streams() as wire:

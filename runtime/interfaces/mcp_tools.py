@@ -104,7 +104,10 @@ class Why(Tool):
 
 
 class Message(msgspec.Struct, omit_defaults=True):
-    role: Literal["user", "assistant", "tool", "system"]
+    # Some providers refuse an enum that has no type.
+    role: Annotated[
+        Literal["user", "assistant", "tool", "system"], Meta(extra_json_schema={"type": "string"})
+    ]
     content: str
     name: Annotated[str, Meta(description="Who spoke, or which tool.")] = ""
     at: Annotated[str, Meta(description="When, in ISO 8601, if not just now.")] = ""
