@@ -11,6 +11,7 @@ from functools import lru_cache
 
 import msgspec
 
+from dreamfold.projections.irregular import IRREGULAR_PAST
 from dreamfold.projections.text import terms
 from dreamfold.writing import english
 
@@ -22,7 +23,7 @@ _LIST_MARK = re.compile(r"^\s*(?:\d{1,3}[.)]|[-*•])\s+")
 _LABEL = re.compile(r"^(?:\[[^\]]*\]\s*)?([^\W\d][\w.'-]*(?: [A-Z][\w.'-]*){0,3})(?: \([^)]*\))?: ")
 _CLAUSE = re.compile(
     r";\s+|,?\s+(?:and|but|while|whereas)\s+(?=[A-Z]\w+(?:'s\s|\s+(?:also\s|[a-z]+(?:s|ed)\b|"
-    + "|".join(rf"{verb}\b" for verb in sorted({*english.IRREGULAR_PAST, *english.AUXILIARIES}))
+    + "|".join(rf"{verb}\b" for verb in sorted({*IRREGULAR_PAST, *english.AUXILIARIES}))
     + ")))"
 )
 _CJK = "\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -76,7 +77,7 @@ _FUNCTION = (
 _AFTER_A_SUBJECT = {
     *("s", ":", "and", "never", "no", "not", "now", "often", "once"),
     *english.AUXILIARIES,
-    *english.IRREGULAR_PAST,
+    *IRREGULAR_PAST,
     *english.FILLERS - {"a", "an", "the"},
 }
 # How many words after a negation it is taken to cover.
@@ -120,7 +121,7 @@ class Claim(msgspec.Struct, frozen=True):
 def stem(word: str) -> str:
     """One form for all of a word's inflections, or "" for a stop word."""
     lower = word.lower()
-    return "".join(terms(english.IRREGULAR.get(lower, lower))[-1:])
+    return "".join(terms(english.SAME_WORD.get(lower, lower))[-1:])
 
 
 @lru_cache(maxsize=1)

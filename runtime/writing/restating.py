@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from dreamfold.events.payloads import Interval
 from dreamfold.projections.dates import Cue, ground
+from dreamfold.projections.irregular import IRREGULAR_PAST
 from dreamfold.writing import english
 
 _PRONOUN = re.compile(
@@ -32,7 +33,7 @@ _AFTER_PREPOSITION = re.compile(r"\b(?:by|for|from|of|on|since|till|to|until) $"
 
 
 def is_past(verb: str) -> bool:
-    return verb in english.IRREGULAR_PAST or (verb.endswith("ed") and not verb.endswith("eed"))
+    return verb in IRREGULAR_PAST or (verb.endswith("ed") and not verb.endswith("eed"))
 
 
 def _singular(verb: str) -> str:
