@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dreamfold.projections.arrays import Column, Rows, spread_out
+from dreamfold.projections.arrays import Column, Mask, Rows, spread_out
 
 Codes = NDArray[np.unsignedinteger[Any]]
 
@@ -30,6 +30,12 @@ class Bags(NamedTuple):
         """The bags from a row on, numbered from zero."""
         start = self.bounds[row]
         return Bags(self.codes[start:], self.bounds[row:] - start) if row else self
+
+    def emptied(self, rows: Mask) -> "Bags":
+        """The same bags, but with nothing in some."""
+        lengths = np.diff(self.bounds)
+        ends = np.where(rows, 0, lengths).cumsum()
+        return Bags(self.codes[(~rows).repeat(lengths)], np.concatenate(([0], ends)))
 
     def take(self, rows: Rows) -> "Bags":
         starts = self.bounds[rows]
@@ -53,15 +59,21 @@ class Bags(NamedTuple):
         np.save(path.with_suffix(".codes.npy"), self.codes)
         np.save(path.with_suffix(".lengths.npy"), lengths.astype(smallest))
 
+    @classmethod
+    def load(cls, path: Path) -> "Bags":
+        ends = np.load(path.with_suffix(".lengths.npy")).cumsum(dtype=np.int64)
+        return cls(np.load(path.with_suffix(".codes.npy"), "r"), np.concatenate(([0], ends)))
+
+    @classmethod
+    def empty(cls, dtype: DTypeLike) -> "Bags":
+        return cls(np.empty(0, dtype), np.zeros(1, np.int64))
+
 
 class GrowingBags:
     """Bags that rows are added to. A `bags` once taken never changes."""
 
-    def __init__(self, dtype: DTypeLike, saved: Path | None = None) -> None:
-        self._codes, self._bounds = Column(np.empty(0, dtype)), Column(np.zeros(1, np.int64))
-        if saved:
-            self._codes.extend(np.load(saved.with_suffix(".codes.npy"), mmap_mode="r"))
-            self._bounds.extend(np.load(saved.with_suffix(".lengths.npy")).cumsum(dtype=np.int64))
+    def __init__(self, bags: Bags) -> None:
+        self._codes, self._bounds = Column(bags.codes), Column(bags.bounds)
         self.bags = Bags(self._codes.values, self._bounds.values)
 
     @property

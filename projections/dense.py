@@ -32,7 +32,7 @@ _SAMPLE = 1024
 # Under a mask that allows no more rows than this, their vectors are compared one by one.
 FEW_ROWS = 4096
 # How many neighbours each graph is asked for. Fewer would miss some of the nearest.
-_LEAST_REACH = 96
+_LEAST_REACH = 128
 # About how many vectors can be compared in the time that a graph takes for each neighbour.
 _SCANS_A_NEIGHBOUR = 40
 

@@ -55,6 +55,14 @@ class SearchIndex:
         """The rows whose metadata has each of these entries."""
         return matching(self._texts.metadata.bags, metadata)
 
+    async def inherit(self, earlier: "SearchIndex") -> None:
+        """Copy from the index of an earlier view of the bank all rows but those since erased.
+
+        That gives what reading each item again would, many times sooner. Call it before any other
+        method.
+        """
+        await self._texts.inherit(earlier._texts)
+
     async def catch_up(self, space: int | None) -> None:
         """Take in all that the view's state holds. If cancelled, it keeps what it has done."""
         if self._is_level(space):

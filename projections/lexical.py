@@ -6,7 +6,6 @@ bank also has tantivy postings for all but its newest rows, so that only that ta
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from pathlib import Path
 from zlib import crc32
 
 import numpy as np
@@ -60,9 +59,10 @@ def _idf(frequencies: Rows, size: int) -> Scores:
 class LexicalIndex:
     """Texts, numbered in the order they were added. Without `postings` it is all in memory."""
 
-    def __init__(self, texts: Iterable[str] = (), *, saved: Path | None = None) -> None:
-        self._terms = GrowingBags("<u4", saved and saved / "terms")
-        self._stopped = GrowingBags(np.uint8, saved and saved / "stopped")
+    def __init__(self, texts: Iterable[str] = (), *, earlier: Sequence[Bags] = ()) -> None:
+        """`earlier` is what `frozen` gave. Those rows come before the texts."""
+        terms, stopped = earlier or (Bags.empty("<u4"), Bags.empty(np.uint8))
+        self._terms, self._stopped = GrowingBags(terms), GrowingBags(stopped)
         self._lengths = Column(np.diff(self.bags.bounds).astype(np.float32))
         self.postings: Postings | None = None
         self.add([encode(text) for text in texts])
@@ -109,9 +109,9 @@ class LexicalIndex:
             seen += self.postings.frequencies(hashes)
         return np.sort(np.lexsort((seen, seen == 0))[:MAX_TERMS])
 
-    def frozen(self) -> dict[str, Bags]:
-        """The rows there are now, under the names that a `saved` folder has them by."""
-        return {"terms": self._terms.bags, "stopped": self._stopped.bags}
+    def frozen(self) -> tuple[Bags, Bags]:
+        """The terms and the stop words of the rows there are now."""
+        return self._terms.bags, self._stopped.bags
 
 
 class LexicalQuery:

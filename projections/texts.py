@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from zlib import crc32
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dreamfold.projections import anchors
-from dreamfold.projections.arrays import Column
-from dreamfold.projections.bags import GrowingBags
+from dreamfold.projections.arrays import Column, Mask
+from dreamfold.projections.bags import Bags, GrowingBags
 from dreamfold.projections.items import Item
 from dreamfold.projections.lexical import LexicalIndex, encode
 from dreamfold.projections.metadata import DIGEST, encode_metadata
 from dreamfold.projections.postings import Postings, write_postings
+from dreamfold.projections.state import Status
 from dreamfold.projections.text import TERMS_VERSION
 from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
@@ -35,6 +37,7 @@ _SLICE_CHARACTERS = 60_000
 _RULES = crc32(repr((TERMS_VERSION, anchors.TRAITS_VERSION, anchors.TRAITS.descr)).encode())
 _ROWS = f"rows-{_RULES:08x}"
 _POSTINGS = f"postings-{TERMS_VERSION}"
+_BAGS = ("metadata", "terms", "stopped")
 _ERASED: Digested = (b"", b""), np.zeros(1, anchors.TRAITS).tolist()[0], b""
 
 
@@ -65,10 +68,30 @@ def _digest(items: Sequence[Item]) -> dict[int, Digested]:
     }
 
 
-def _read_rows(folder: Path | None) -> tuple[LexicalIndex, Column, GrowingBags]:
-    traits = np.load(folder / "traits.npy", "r") if folder else np.empty(0, anchors.TRAITS)
-    metadata = GrowingBags(DIGEST, folder and folder / "metadata")
-    return LexicalIndex(saved=folder), Column(traits), metadata
+class _Rows(NamedTuple):
+    """What was read from the items, at one moment."""
+
+    traits: NDArray[Any]
+    # In the order of `_BAGS`.
+    bags: Sequence[Bags]
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "traits.npy", self.traits)
+        for name, bags in zip(_BAGS, self.bags, strict=True):
+            bags.save(folder / name)
+
+    @classmethod
+    def load(cls, folder: Path) -> "_Rows":
+        return cls(np.load(folder / "traits.npy", "r"), [Bags.load(folder / n) for n in _BAGS])
+
+    def emptied(self, rows: Mask) -> "_Rows":
+        traits = self.traits.copy()
+        traits[rows] = _ERASED[1]
+        return _Rows(traits, [bags.emptied(rows) for bags in self.bags])
+
+    def growing(self) -> tuple[LexicalIndex, Column, GrowingBags]:
+        metadata, *words = self.bags
+        return LexicalIndex(earlier=words), Column(self.traits), GrowingBags(metadata)
 
 
 class TextProjection:
@@ -76,7 +99,8 @@ class TextProjection:
 
     def __init__(self, view: BankView) -> None:
         self._view = view
-        self.lexical, self.traits, self.metadata = _read_rows(None)
+        nothing = _Rows(np.empty(0, anchors.TRAITS), [Bags.empty(DIGEST)])
+        self.lexical, self.traits, self.metadata = nothing.growing()
         self._loaded = False
         # How many rows each snapshot covers, or would have, had the disk not refused it.
         self._saved = self._posted = 0
@@ -115,8 +139,16 @@ class TextProjection:
             if self.size < self._view.state.size:
                 await asyncio.sleep(0)
 
+    async def inherit(self, earlier: "TextProjection") -> None:
+        rows = earlier._frozen()
+        erased = self._view.state.rows["status"][: earlier.size] == Status.ERASED.value
+        if 0 < earlier.size == len(erased):
+            taken = await in_thread(lambda: rows.emptied(erased).growing())
+            (self.lexical, self.traits, self.metadata), self._loaded = taken, True
+
     async def _load(self) -> None:
-        if rows := await read_snapshot(await self._view.load_snapshot(_ROWS), _read_rows):
+        folder = await self._view.load_snapshot(_ROWS)
+        if rows := await read_snapshot(folder, lambda path: _Rows.load(path).growing()):
             self.lexical, self.traits, self.metadata = rows
             self._saved = self.size
             await self._adopt(await self._view.load_snapshot(_POSTINGS))
@@ -138,15 +170,12 @@ class TextProjection:
         await (self._save_postings() if self._postings_due else self._save_rows())
 
     async def _save_rows(self) -> None:
-        traits, bags = self.traits.values, {**self.lexical.frozen(), "metadata": self.metadata.bags}
+        rows = self._frozen()
+        await self._view.save_snapshot(_ROWS, rows.save)
+        self._saved = len(rows.traits)
 
-        def write(folder: Path) -> None:
-            np.save(folder / "traits.npy", traits)
-            for name, each in bags.items():
-                each.save(folder / name)
-
-        await self._view.save_snapshot(_ROWS, write)
-        self._saved = len(traits)
+    def _frozen(self) -> _Rows:
+        return _Rows(self.traits.values, (self.metadata.bags, *self.lexical.frozen()))
 
     async def _save_postings(self) -> None:
         # What is on disk is checked again, and may be another process's newer work.

@@ -292,6 +292,23 @@ async def test_an_erased_item_leaves_an_empty_row(tmp_path):
         assert index.where({"k": 1}).tolist() == [False, True]
 
 
+async def test_an_index_that_inherits_after_an_erasure_equals_one_read_afresh(tmp_path):
+    async with shelf_in(tmp_path) as shelf:
+        await shelf.fill(950)
+        await shelf.maintain()
+        before, erased = shelf.index, (4, 6, 902)
+        await shelf.note(("the last w1", {}))
+        await shelf.append([(ev.Erased(payloads=erased), None)], removed=erased)
+        heir = await shelf.open()
+        await heir.inherit(before)
+        assert heir.size == 950
+        fresh = await shelf.open()
+        assert await answers(heir) == await answers(fresh)
+        assert find(heir, "note5 note901") == []
+        for own, other in zip(heir.lexical.frozen(), fresh.lexical.frozen(), strict=True):
+            assert np.array_equal(own.codes, other.codes)
+
+
 @pytest.mark.parametrize(
     ("where", "rows"),
     [

@@ -138,6 +138,8 @@ async def _agent(
             (await record("recall", bank.recall(next(asks).text))).render()
             message = {**note.message(), "session": str(session), "at": None}
             said += (await record("observe", bank.observe(message))).ids
+        # The same fact again and again gives the dreamer something to merge.
+        await record("remember", bank.remember(f"Guest {user} likes a window seat on trains."))
         await record("end_session", bank.end_session(str(session)))
         if session % 5 == 4:
             await record("forget", bank.forget(said[:1]))

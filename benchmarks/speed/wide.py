@@ -119,7 +119,7 @@ async def _dreams_and_audits(bench: Bench) -> AsyncIterator[Case]:
         await bank.remember(note.text, at=note.at)
     await bench.system.rest([ALL])
     calls = range(_SLOW_CALLS)
-    yield "dream: region, rewrite, rehearsal", lambda _: bank.dream(), calls
+    yield "dream: region, rewrite, rehearsal", lambda _: bank.dream(), [0]
     memories = await bank.memories()
     yield "why", bank.why, [memory.id for memory in memories[-_CALLS:]]
     yield "memories", lambda _: bank.memories(), calls
