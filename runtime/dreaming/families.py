@@ -8,7 +8,6 @@ steps, and keeps the two apart unless their steps agree all the same.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations, product
-from math import comb
 from statistics import fmean
 from typing import NamedTuple
 
@@ -24,7 +23,8 @@ _HABIT = 0.8
 # How much less alike two groups' steps may be than those within one.
 _SLACK = 0.07
 _MANY_VALUES = 5
-_CHANCE = 0.02
+_RECURS = 3
+_MARKED = 0.6
 _SAMPLE = 20
 _ACTED_ON = 0.4
 
@@ -173,10 +173,11 @@ def _agree(larger: Sequence[_Way], smaller: Sequence[_Way]) -> bool:
 
 
 def _telltale(ours: Sequence[set[str]], theirs: Sequence[set[str]]) -> bool:
-    """Whether some mark is found only among ours, and too often for chance (Fisher's test)."""
+    """Whether most of ours have some mark that recurs among them, and is never among theirs."""
     known = set().union(*theirs)
-    most = max(Counter(mark for marks in ours for mark in marks - known).values(), default=0)
-    return comb(len(ours), most) / comb(len(ours) + len(theirs), most) < _CHANCE
+    uses = Counter(mark for marks in ours for mark in marks - known)
+    marked = sum(any(uses[mark] >= _RECURS for mark in marks) for marks in ours)
+    return len(theirs) >= _RECURS and marked >= _MARKED * len(ours)
 
 
 def _habits_known(ours: Sequence[set[str]], theirs: Sequence[set[str]]) -> bool:
