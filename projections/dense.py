@@ -104,6 +104,11 @@ class DenseIndex:
         return len(self._rows)
 
     @property
+    def dimensions(self) -> int:
+        """The length of its vectors, or 0 before the first."""
+        return len(self._sum) if len(self) else 0
+
+    @property
     def open_size(self) -> int:
         """How many vectors are in no full block."""
         return len(self) - self._bounds[-1]
@@ -155,8 +160,8 @@ class DenseIndex:
         return Chunks(self._rows.values[start:end], self._first.values[start:end])
 
     def query(self, vector: NDArray[Any]) -> "DenseQuery | None":
-        """Search the vectors there are now, if any."""
-        if not len(self):
+        """Search the vectors there are now. None if there are none of that length."""
+        if len(vector) != self.dimensions:
             return None
         direction = _unit(_unit(np.asarray(vector, np.float32)) - self.now.centre)
         return DenseQuery(self.now, direction, self._sampled() if self.full else None)

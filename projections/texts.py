@@ -30,8 +30,8 @@ SMALL_BANK = 2048
 POSTINGS_FROM = 16_000
 _POSTINGS_STEP = 50_000
 # What is read between two turns of the event loop. Longer text is read in a thread.
-_SLICE_ROWS = 192
-_SLICE_CHARACTERS = 60_000
+_SLICE_ROWS = 64
+_SLICE_CHARACTERS = 24_000
 
 # The names change with the rules, so that what other rules made goes unread.
 _RULES = crc32(repr((TERMS_VERSION, anchors.TRAITS_VERSION, anchors.TRAITS.descr)).encode())

@@ -144,13 +144,14 @@ class VectorProjection:
         start = bisect_right(self._events, self._through)
         positions = self._events[start : start + self._events_per_slice]
         events = await self._view.vectors(positions)
-        ends = list(accumulate(len(vectors) for _, vectors in events))
+        # An embedder that changed its length but not its name made vectors that fit no others.
+        width = self.dense.dimensions or (events[0][0].dimensions if events else 0)
+        ends = list(accumulate(len(rows) * (rows.shape[1] == width) for _, rows in events))
         taken = bisect_right(ends, self._room - 1) + 1
-        if events:
-            self._add(events[:taken])
-            self._events_per_slice = max(
-                1, min(256, 4 * len(ends), _SLICE * len(ends) // max(1, ends[-1]))
-            )
+        if fitting := [pair for pair in events[:taken] if pair[0].dimensions == width]:
+            self._add(fitting)
+            suits = _SLICE * len(ends) // max(1, ends[-1])
+            self._events_per_slice = max(1, min(256, 4 * len(ends), suits))
         # An event can be missing only if it was just erased, and then nothing here is kept.
         self._through = positions[taken - 1] if taken < len(events) else positions[-1]
         if self._room <= 0:

@@ -274,6 +274,16 @@ async def test_the_later_embedding_wins_and_each_embedder_has_its_own_vectors(tm
         assert shelf.index.dense.query(other[1]).top(5)[0].tolist() == [4]
 
 
+async def test_vectors_of_another_length_under_the_same_name_break_nothing(tmp_path):
+    async with shelf_in(tmp_path) as shelf:
+        await shelf.fill(3)
+        await shelf.append([shelf.embedded([1], VECTORS[9:10, :8].copy())])
+        await shelf.fill(3)
+        await shelf.index.catch_up(SPACE)
+        assert shelf.index.dense.query(VECTORS[9, :8]) is None
+        assert shelf.index.dense.query(VECTORS[4]).top(1)[0].tolist() == [4]
+
+
 async def test_a_memory_is_found_by_coordinates_that_its_text_leaves_out(tmp_path):
     entry = Entry(kind="semantic", summary="She moved", location="Ghent", participants=("Oren",))
     async with shelf_in(tmp_path) as shelf:

@@ -248,6 +248,7 @@ class Lance(System):
     label, package, hybrid = "LanceDB", "lancedb", True
 
     async def open(self) -> None:
+        os.environ["LANCEDB_LOG"] = "error"  # Or it warns twice for each search.
         import lancedb
 
         self._db = lancedb.connect(self.folder)
