@@ -127,7 +127,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 kills = min(KILLS_A_STORE, options.kills - done)
                 asyncio.run(harness.run_store(Path(folder), kills))
-            print(f"{done + kills} kills, {len(harness.problems)} problems", file=sys.stderr)
+            print(f"{done + kills} kills, problems: {list(harness.problems)}", file=sys.stderr)
     report = {**harness.counts, "killed in": harness.killed_in, "problems": list(harness.problems)}
     print(json.dumps(report, indent=2))
     sys.exit(bool(harness.problems))

@@ -1,6 +1,5 @@
 """Comparing a store with the ledger. Each check yields what is wrong."""
 
-import asyncio
 import os
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import dreamfold
 from benchmarks.faults.ledger import WORD, Ledger, Write
-from benchmarks.faults.stores import open_store
+from benchmarks.faults.stores import copy_files, open_store
 from benchmarks.faults.writer import BANKS
 
 _ITEMS = ("episode.observed.v1", "memory.added.v1")
@@ -80,9 +79,8 @@ async def check_recovered(folder: Path) -> AsyncIterator[str]:
             active.update(word for m in await bank.memories() for word in set(WORD.findall(m.text)))
         for problem in (await store.verify()).problems:
             yield f"unverified: {problem}"
-        # From another process, and before closing tidies the files.
-        await (await asyncio.create_subprocess_exec("cp", "-r", "store", "copy", cwd=folder)).wait()
-    for word in (ledger.erasing - found.keys()) & words_in_files(folder / "copy"):
+        copy = copy_files(folder / "store", folder / "copy")
+    for word in (ledger.erasing - found.keys()) & words_in_files(copy):
         yield f"leaked: {word} is in a file after its interrupted erasure was finished"
     for word in found.keys() | active.keys():
         if not active[word]:

@@ -1,5 +1,6 @@
 """What the writers tried and what the store acknowledged, kept in a file outside the store."""
 
+import random
 import re
 from pathlib import Path
 from typing import Literal
@@ -42,6 +43,10 @@ class Trouble(msgspec.Struct, tag=True):
 
 
 Line = Write | Stored | Erasing | Erased | Trouble
+
+
+def new_word(draw: random.Random) -> str:
+    return "zq" + "".join(draw.choices("bcdfghjklm", k=12))
 
 
 def sentence(word: str) -> str:

@@ -1,7 +1,10 @@
 """Stores that are cheap to run, and small banks that keep the files of large ones."""
 
+import shutil
+import subprocess
 import zlib
 from contextlib import ExitStack
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -35,6 +38,16 @@ def open_store(path, *, read_only=False, background=False, **config):
     return dreamfold.open(
         path, config, embedder=HashEmbedder(), read_only=read_only, background=background
     )
+
+
+def copy_files(store: Path, to: Path) -> Path:
+    """An idle store's files as they are before closing tidies them.
+
+    Another process copies them, because closing one in this process would drop SQLite's locks.
+    """
+    shutil.rmtree(to, ignore_errors=True)
+    subprocess.run(["cp", "-r", store, to], check=True)
+    return to
 
 
 def snapshots_from(items: int) -> ExitStack:

@@ -3,7 +3,10 @@
 import asyncio
 import inspect
 import logging
+import multiprocessing
+import os
 import random
+import threading
 import time
 import traceback
 from contextlib import contextmanager
@@ -12,7 +15,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import dreamfold
-from benchmarks.faults.ledger import Erased, Erasing, Ledger, Stored, Trouble, Write, sentence
+from benchmarks.faults.ledger import (
+    Erased,
+    Erasing,
+    Ledger,
+    Stored,
+    Trouble,
+    Write,
+    new_word,
+    sentence,
+)
 from benchmarks.faults.stores import open_store, snapshots_from
 from dreamfold import dreaming
 from dreamfold.background.crew import Crew
@@ -46,6 +58,7 @@ def live(life: Life, running, lasted, alarm: Connection) -> None:
 
     `alarm` is told when the aimed phase begins, and `lasted` how long it took if it ended.
     """
+    threading.Thread(target=_end_with_the_harness, daemon=True).start()
     ledger = Ledger.read(life.folder / "ledger")
     writer = _Writer(life, ledger)
     for number, (name, (owner, attribute)) in enumerate(PHASES.items()):
@@ -74,6 +87,11 @@ def live(life: Life, running, lasted, alarm: Connection) -> None:
             asyncio.run(writer.run())
     except Exception:
         ledger.add(Trouble(traceback.format_exc()))
+
+
+def _end_with_the_harness() -> None:
+    multiprocessing.parent_process().join()
+    os._exit(1)
 
 
 def _within(phase, function):
@@ -120,7 +138,7 @@ class _Writer:
 
     async def _write_one(self) -> None:
         draw, verb = self._draw, self._draw.choice(("observe", "remember"))
-        name, *words = ("zq" + "".join(draw.choices("bcdfghjklm", k=12)) for _ in range(4))
+        name, *words = (new_word(draw) for _ in range(4))
         words = (words if verb == "observe" else words[:1] * 2)[: draw.randint(1, 3)]
         write = Write(name, self._life.slot, draw.choice(BANKS), verb, words, draw.random() < 0.5)
         self._ledger.add(write)
