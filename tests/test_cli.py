@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -228,7 +229,7 @@ def test_forget_hides_and_erase_destroys(cli):
         *("recall x", "ask x", "memories", "get x", "status", "banks", "settle", "dream", "dreams"),
         *("revert x", "why x", "log", "diff 0", "recalls", "replay", "verify", "export x"),
         *("backup x", "forget x", "erase x", "end-session", "restore x", "import missing.jsonl"),
-        *("import config.toml", "remember x --at soon", "observe x --role wizard"),
+        *("import config.toml", "remember x --at soon", "observe x --role wizard", "inspect"),
     ],
 )
 def test_a_command_that_fails_creates_nothing(cli, words):
@@ -271,6 +272,13 @@ def test_a_mistyped_bank_is_pointed_out(cli):
     ran = cli("recall", "oars", "--bank", "anna")
     assert (ran.status, ran.out) == (0, "Nothing found.\n")
     assert "'anna' is empty" in ran.err
+
+
+def test_a_missing_extra_is_named(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dreamfold.interfaces.mcp", None)
+    ran = cli("mcp")
+    assert (ran.status, ran.out) == (2, "")
+    assert "`mcp` extra" in ran.err
 
 
 def test_a_bug_is_reported_without_its_message(cli, monkeypatch):

@@ -3,8 +3,7 @@
 import asyncio
 import signal
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import dreamfold
 from dreamfold import ConfigError
@@ -25,25 +24,16 @@ async def worker(arguments: Namespace) -> None:
 
 
 def mcp(arguments: Namespace) -> None:
-    with _needing("mcp"):
+    try:
         from dreamfold.interfaces.mcp import serve
-
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"The MCP server needs {error.name}. Install Dreamfold with its `mcp` extra."
+        ) from error
     serve(arguments.store, bank_name(arguments), arguments.config)
 
 
 def inspect(arguments: Namespace) -> None:
-    with _needing("inspect"):
-        from dreamfold.interfaces.inspector import serve
+    from dreamfold.interfaces.inspector import serve
 
-        serve(arguments.store, arguments.config, port=arguments.port, bank=arguments.bank)
-
-
-@contextmanager
-def _needing(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ConfigError(
-            f"This needs the package {error.name}. Install Dreamfold with its `{extra}` extra: "
-            f"pip install 'dreamfold[{extra}]'."
-        ) from error
+    serve(arguments.store, arguments.config, port=arguments.port, bank=arguments.bank)
