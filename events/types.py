@@ -89,6 +89,8 @@ class MemoryAdded(Event, frozen=True, kw_only=True):
     pinned: bool = False
     # The items it corrects: memories leave the bank, and episodes are marked as superseded.
     replaces: Positions = ()
+    # Memories that had been merged into a corrected one, and that are active again.
+    restored: Positions = ()
     key: str | None = None
 
 
@@ -195,6 +197,8 @@ class Erased(Removal, frozen=True, kw_only=True):
     """Payloads were destroyed, with everything made from them."""
 
     tag = "payloads.erased.v1"
+    # Those that were asked for, or state what was. The rest were only made with these in view.
+    targets: Positions = ()
     # Memories that an erased dream had retired, and that are active again.
     restored: Positions = ()
     # Episodes whose memories were erased along the way, and that the writer must take again.

@@ -100,6 +100,7 @@ class Facts(msgspec.Struct):
     # Every change of status after an item's first: (position, row, before).
     history: list[tuple[int, int, int]] = []
     erased_by: dict[int, int] = {}
+    erasure_targets: dict[int, None] = {}
     last_erasure: int = 0
     expired_through: int = 0
     # When the agent last observed, remembered or recalled, in microseconds.
@@ -218,6 +219,16 @@ class BankState:
             then[row] = before
         then[self.rows["position"].searchsorted(as_of, "right") :] = Status.PROPOSED
         return then
+
+    def still_retired_by(self, dreams: Iterable[int]) -> list[int]:
+        """The memories that these dreams retired, and that nothing has moved since."""
+        last_moved = {row: position for position, row, _ in self.facts.history}
+        return sorted(
+            memory
+            for dream in dreams
+            for memory in self.facts.replacements[dream].retired
+            if last_moved.get(self.row(memory)) == dream
+        )
 
     def active_memories(self, as_of: int | None = None) -> list[int]:
         rows = self.rows
@@ -361,6 +372,7 @@ class BankState:
         if event.replaces:
             facts.corrected_by.update(dict.fromkeys(event.replaces, position))
             self._move((p for p in event.replaces if p in facts.memories), Status.CORRECTED)
+            self._move(event.restored, Status.ACTIVE)
 
     def _finish_window(self, event: ev.SessionWritten) -> None:
         self.facts.made_by.update(dict.fromkeys(event.added, self.position))
@@ -372,6 +384,7 @@ class BankState:
     def _erase(self, event: ev.Erased) -> None:
         facts, gone = self.facts, dict.fromkeys(event.payloads, self.position)
         facts.erased_by.update(gone)
+        facts.erasure_targets.update(dict.fromkeys(event.targets))
         facts.last_erasure = self.position
         for space, batches in facts.embedded.items():
             facts.embedded[space] = [batch for batch in batches if batch not in gone]

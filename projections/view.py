@@ -24,7 +24,7 @@ logger = logging.getLogger("dreamfold")
 
 SNAPSHOT_LEASE = "snapshots"
 # The number changes with the layout of `BankState.dump`, so that older snapshots go unread.
-_STATE = "state-1"
+_STATE = "state-2"
 # Replaying fewer events than this takes too little time to be worth a snapshot.
 _SNAPSHOT_EVERY = 2_000
 _CACHE_BYTES = 16 << 20
@@ -87,6 +87,7 @@ class BankView:
             async for page in pages(self.log, self.bank, state.position, payloads=STATE_PAYLOADS):
                 for record in page:
                     if record.position > through:
+                        self.spent = bool(self._missing)  # An erasure further on took them.
                         return
                     check_link(state.facts.head, record)
                     self._apply(record, read_event(record), read_payload(record))

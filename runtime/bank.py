@@ -254,7 +254,7 @@ class Bank:
     ) -> Removal:
         """Destroy items, a session or the whole bank, and all that was made with them in view.
 
-        When this returns, their text is in no file of the store. It cannot be undone.
+        When this returns, their text is in no file of a folder store. It cannot be undone.
         """
         bank = await self._open_with_recalls()
         removal = await erase(bank, ids, session, everything=everything, dry_run=dry_run)

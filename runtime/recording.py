@@ -14,11 +14,12 @@ from dreamfold.errors import InputError, NotFoundError
 from dreamfold.events import types as ev
 from dreamfold.events.payloads import Entry, Memory, Name
 from dreamfold.fence import without_fenced
-from dreamfold.forgetting.reach import locate_all, stating
+from dreamfold.forgetting.reach import locate_all, merged_into, resting_on
 from dreamfold.observing import inputs
 from dreamfold.observing.inputs import check_name, check_time, clean_metadata, clean_text
 from dreamfold.observing.messages import Incoming, parse_messages
 from dreamfold.projections.items import make_id, to_micros
+from dreamfold.projections.state import Status
 from dreamfold.projections.threads import in_thread
 
 # Parsing more than this would hold the event loop for over a millisecond or so.
@@ -203,10 +204,17 @@ async def remember(
     async def decide(batch: Batch) -> Receipt:
         position = known = key and batch.find(key)
         if not position:
-            corrected = await stating(batch.view, locate_all(bank, replaces)) if replaces else ()
+            corrected = set[int]()
+            if replaces:
+                named = locate_all(bank, replaces)
+                corrected = await resting_on(batch.view, named, Status.CORRECTED)
             _name_bank(batch, name)
             event = ev.MemoryAdded(
-                origin="remembered", pinned=bool(pinned), replaces=tuple(sorted(corrected)), key=key
+                origin="remembered",
+                pinned=bool(pinned),
+                replaces=tuple(sorted(corrected)),
+                restored=tuple(sorted(merged_into(batch.state, corrected))),
+                key=key,
             )
             position = batch.add(event, memory)
         return Receipt(

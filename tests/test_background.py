@@ -164,3 +164,13 @@ async def test_one_text_that_the_embedder_refuses_holds_up_no_other(open_store):
         assert pending.vectors == 1
         assert "poison" not in pending.reasons[0]
         assert texts(await bank.recall("poison", k=1)) == ["poison"]
+
+
+async def test_an_embedder_that_changes_under_the_same_name_is_refused(open_store):
+    for dimensions in (8, 16):
+        async with open_store(embedder=WordEmbedder(dimensions=dimensions)) as store:
+            await store.bank("ana").remember(f"note{dimensions}")
+            pending = await store.bank("ana").settle()
+            found = await store.bank("ana").recall(f"note{dimensions}")
+    assert (pending.vectors, found[0].text) == (1, "note16")
+    assert "new name" in pending.reasons[0]

@@ -263,3 +263,58 @@ async def test_a_forgotten_episode_is_never_written(open_store):
         await bank.end_session("s")
         assert not await bank.settle()
         assert await bank.memories() == []
+
+
+@pytest.mark.parametrize("remove", ["erase", "forget"])
+async def test_ids_taken_before_an_erasure_still_reach_their_facts(open_store, remove):
+    async with open_store() as store:
+        bank = store.bank("ana")
+        for name in ("one", "two"):
+            await session(bank, name, "I am allergic to kiwi.", LOCKER, "My kayak is teal.")
+        await bank.dream()
+        kiwi, locker, _ = await bank.memories()
+        assert locker.id in (await bank.erase(kiwi.id)).ids
+        assert (await getattr(bank, remove)(locker.id)).applied
+        assert not (await bank.erase(kiwi.id)).applied
+        left = texts(await bank.recall("kiwi locker kayak"))
+    assert left
+    assert all("kayak" in text for text in left)
+
+
+async def test_a_fact_beside_a_forgotten_one_survives_a_later_erasure(open_store):
+    async with open_store() as store:
+        bank = store.bank("ana")
+        _, kayak = await session(bank, "s", f"I am allergic to kiwi. {LOCKER}", "My kayak is teal.")
+        kiwi, locker, _ = await bank.memories()
+        await bank.forget(locker.id)
+        await bank.erase(kayak)
+        assert await bank.memories() == [kiwi]
+
+
+async def test_a_fact_with_another_source_is_written_again_and_no_other_twice(open_store):
+    async with open_store() as store:
+        bank = store.bank("ana")
+        first, second, _ = await session(bank, "s", LOCKER, LOCKER, "My kayak is teal.")
+        _, kayak = await bank.memories()
+        await bank.erase(first)
+        same, again = await bank.memories()
+    assert (same, again.sources) == (kayak, (second,))
+
+
+async def test_a_correction_reaches_the_copy_that_a_dream_made(open_store):
+    async with open_store() as store:
+        bank = store.bank("ana")
+        (wrong,) = (await bank.remember("Ana lives in Tartu")).ids
+        (other,) = (await bank.remember("Ana lives in Tartu")).ids
+        assert (await bank.dream()).applied
+        (right,) = (await bank.remember("Ana lives in Ghent", replaces=wrong)).ids
+        assert [memory.id for memory in await bank.memories()] == [other, right]
+
+
+async def test_a_reader_halfway_through_the_log_is_not_given_erased_text(open_store):
+    async with open_store() as store:
+        bank = store.bank("ana")
+        receipt = await bank.remember(LOCKER)
+        await anext(reading := bank.events())
+        await bank.erase(receipt.ids)
+        assert "quillomar" not in repr([event async for event in reading])

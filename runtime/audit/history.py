@@ -1,6 +1,7 @@
 """Reading a bank's past: its events, its recalls, and how its memories changed."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Collection
 from datetime import datetime
 from typing import Any
@@ -11,13 +12,15 @@ from dreamfold.core.open_bank import OpenBank
 from dreamfold.errors import InputError, NotFoundError
 from dreamfold.events import types as ev
 from dreamfold.events.chain import Record, read_event, read_payload
-from dreamfold.events.log import pages
+from dreamfold.events.log import PAGE, pages
 from dreamfold.events.payloads import Query
 from dreamfold.observing.inputs import check_time
 from dreamfold.projections.items import Item, from_micros, make_id, to_micros
 from dreamfold.projections.view import BankView
 
 _FOLLOW_SECONDS = 0.1
+# No erasure is over in less time than this.
+_ERASURE_SECONDS = 0.001
 _WITH_TEXT = [tag for tag in ev.EVENT_TYPES if tag != ev.Embedded.tag]
 _ID_LETTERS = {
     ev.EpisodeObserved: "e",
@@ -99,19 +102,28 @@ async def events(
         raise InputError(f"`types` is a list out of: {', '.join(ev.EVENT_TYPES)}.")
     if not isinstance(after, int) or after < 0:
         raise InputError("`after` is a position: a whole number from 0.")
-    services = bank.services
+    services, log = bank.services, bank.services.log
     while True:
         services.check_open()
         await services.deferred.flush()
-        last = await services.log.position(bank.key)
-        async for page in pages(services.log, bank.key, after, tags=types, payloads=_WITH_TEXT):
-            for record in page:
-                yield _logged(bank.key, record)
-            after = page[-1].position
-        if not follow:
-            return
-        after = max(after, last)
-        await asyncio.sleep(_FOLLOW_SECONDS)
+        last = await log.position(bank.key)
+        page = await log.read(bank.key, after, PAGE, tags=types, payloads=_WITH_TEXT)
+        checked = time.monotonic()
+        for record in page:
+            # A caller that dwells on a page must not be given what has been erased meanwhile.
+            if time.monotonic() - checked > _ERASURE_SECONDS:
+                if await log.read(bank.key, last, 1, tags=[ev.Erased.tag]):
+                    break
+                checked = time.monotonic()
+            yield _logged(bank.key, record)
+            after = record.position
+        else:
+            if len(page) == PAGE:
+                continue
+            if not follow:
+                return
+            after = max(after, last)
+            await asyncio.sleep(_FOLLOW_SECONDS)
 
 
 async def _past_recall(view: BankView, record: Record, event: ev.Recalled) -> PastRecall:

@@ -66,7 +66,10 @@ class OpenBank:
                 if not self._loaded or self.view.spent:
                     snapshots, saves = services.snapshots(self.key), not services.read_only
                     view = await BankView.load(services.log, self.key, snapshots, saves=saves)
-                    self.view, self.index, self._loaded = view, SearchIndex(view), True
+                    index = SearchIndex(view)
+                    if self._loaded:
+                        await index.inherit(self.index)
+                    self.view, self.index, self._loaded = view, index, True
             # Whoever loaded it may have finished reading before `position` was committed.
             return await self._view_at(None)
         return self.view

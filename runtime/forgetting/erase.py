@@ -13,7 +13,7 @@ from dreamfold.forgetting.exposure import Exposure
 from dreamfold.forgetting.reach import locate_all, stating
 from dreamfold.forgetting.removal import Removal, ids_of
 from dreamfold.observing.inputs import check_name
-from dreamfold.projections.state import BankState, Status
+from dreamfold.projections.state import BankState
 from dreamfold.projections.view import BankView
 
 _COUNTED = {
@@ -48,18 +48,22 @@ async def erase(
         await early.follow()
 
     async def decide(batch: Batch) -> Removal:
+        now = await targets(batch.view)
         if everything:
             exposure = await _whole_bank(batch.view)
         else:
-            now = await targets(batch.view)
-            exposure = early if batch.view is view and now == first else Exposure(batch.view, now)
+            same = batch.view is view and now == first
+            exposure = early if same else Exposure(batch.view, set(now))
             await exposure.follow()
-        gone, restored = exposure.gone, _to_restore(batch.state, exposure.gone)
+        gone, state = exposure.gone, batch.state
+        undone = gone & state.facts.replacements.keys()
+        restored = [memory for memory in state.still_retired_by(undone) if memory not in gone]
         applied = bool(gone) and not dry_run
         if applied:
             await _keep_other_vectors(batch, exposure)
             event = ev.Erased(
                 payloads=tuple(sorted({*gone, *exposure.vector_batches})),
+                targets=tuple(sorted(now)),
                 restored=tuple(restored),
                 rewrite=tuple(sorted(exposure.rewrite - gone)),
             )
@@ -88,18 +92,6 @@ async def _whole_bank(view: BankView) -> Exposure:
         gone.update(record.position for record in left)
         counts.update(_COUNTED[record.tag] for record in left if record.tag in _COUNTED)
     return Exposure(view, gone, counts)
-
-
-def _to_restore(state: BankState, gone: set[int]) -> list[int]:
-    """The memories whose retirement was the work of a dream that is now erased."""
-    last_moved = {row: position for position, row, _ in state.facts.history}
-    retired = (
-        memory
-        for dream in gone & state.facts.replacements.keys()
-        for memory in state.facts.replacements[dream].retired
-        if last_moved.get(state.row(memory)) == dream
-    )
-    return sorted(m for m in retired if m not in gone and state.status(m) is Status.RETIRED)
 
 
 async def _keep_other_vectors(batch: Batch, exposure: Exposure) -> None:

@@ -9,7 +9,7 @@ from dreamfold.events import types as ev
 from dreamfold.events.chain import read_event, read_payload
 from dreamfold.events.log import pages
 from dreamfold.events.payloads import Exchange, Query
-from dreamfold.projections.items import Item
+from dreamfold.projections.items import KINDS, Item
 from dreamfold.projections.state import BankState
 from dreamfold.projections.text import terms
 from dreamfold.projections.view import BankView
@@ -113,6 +113,8 @@ class Exposure:
                 self._take([position], "model_calls")
             elif event.holds_query:
                 self._questions.append(position)
+        elif exposed and isinstance(event, ev.SessionWritten) and not event.calls:
+            self._visit_rules_window(event)
         elif exposed and isinstance(event, ev.SessionWritten | ev.Dreamed):
             gone.update(made)
             self._take(event.calls, "model_calls")
@@ -121,6 +123,18 @@ class Exposure:
                 self.rewrite.update(event.episodes)
             else:
                 self._take([position], "dreams")
+
+    def _visit_rules_window(self, window: ev.SessionWritten) -> None:
+        """The rules restate a fact from its sources alone, but a procedure from all they see."""
+        state, gone = self.view.state, self.gone
+        for position in window.added:
+            sources = state.facts.memories[position].sources
+            procedural = KINDS[state.rows["kind"][state.row(position)]] == "procedural"
+            exposed = procedural or position in gone or not gone.isdisjoint(sources)
+            if exposed and position not in state.facts.erased_by:
+                gone.add(position)
+                if not gone.issuperset(sources):
+                    self.rewrite.update(window.episodes)
 
     async def _follow_questions(self) -> None:
         """Take the model calls that were asked one of the erased queries."""

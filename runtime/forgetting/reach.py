@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dreamfold.core.open_bank import OpenBank
 from dreamfold.errors import InputError
 from dreamfold.projections.items import Item
+from dreamfold.projections.lineage import descendants
+from dreamfold.projections.state import BankState, Status
 from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 from dreamfold.writing.claims import states
@@ -19,7 +21,7 @@ def locate_all(bank: OpenBank, ids: object) -> list[int]:
     return [bank.locate(id) for id in given]
 
 
-async def sharing(fact: Item, others: list[Item]) -> list[Item]:
+async def _sharing(fact: Item, others: list[Item]) -> list[Item]:
     """Those that state the fact, or a part of it that a dream merged in."""
     if fact.kind == "procedural" or not others:
         return others
@@ -28,16 +30,57 @@ async def sharing(fact: Item, others: list[Item]) -> list[Item]:
     )
 
 
+def _meant_by(state: BankState, positions: Iterable[int]) -> set[int]:
+    """A memory that another erasure took along stands for its sources, where its fact lives on."""
+    facts, meant, frontier = state.facts, set[int](), set(positions)
+    while frontier:
+        meant |= frontier
+        taken_along = (frontier & facts.erased_by.keys()) - facts.erasure_targets.keys()
+        frontier = {
+            s for p in taken_along & facts.memories.keys() for s in facts.memories[p].sources
+        }
+        frontier -= meant
+    return {position for position in meant if position not in facts.erased_by}
+
+
 async def stating(view: BankView, positions: Iterable[int]) -> set[int]:
     """These items, and for each memory the ancestors and source episodes that state it."""
-    memories, reached = view.state.facts.memories, set(positions)
+    memories, reached = view.state.facts.memories, _meant_by(view.state, positions)
     for fact in await view.items(reached & memories.keys()):
         frontier, visited = [fact.position], set[int]()
         while frontier:
             sources = await view.items(memories[frontier.pop()].sources)
             # If no source is recognised it was reworded, and any of them may be the one.
-            found = {source.position for source in await sharing(fact, sources) or sources}
+            found = {source.position for source in await _sharing(fact, sources) or sources}
             frontier += (found - visited) & memories.keys()
             visited |= found
         reached |= visited
     return reached
+
+
+async def resting_on(view: BankView, positions: Iterable[int], status: Status) -> set[int]:
+    """What must take on a status with these items: what states them, and what was made of them."""
+    state = view.state
+    named = _meant_by(state, positions)
+    found = {*named, *descendants(state, named)}
+    for fact in await view.items(named & state.facts.memories.keys()):
+        sources = await stating(view, [fact.position])
+        # Another memory from the same episode may be about something else, and then it stays.
+        siblings = await view.items(p for p in descendants(state, sources) if p not in sources)
+        found |= sources | {sibling.position for sibling in await _sharing(fact, siblings)}
+    return {position for position in found if state.status(position) < status}
+
+
+def merged_into(state: BankState, leaving: set[int]) -> set[int]:
+    """The other memories that dreams had merged into those now leaving, which must come back."""
+    memories, others = state.facts.memories, set[int]()
+    frontier = [p for p in leaving & memories.keys() if state.status(p) is Status.ACTIVE]
+    visited = set(frontier)
+    while frontier:
+        for source in (set(memories[frontier.pop()].sources) & memories.keys()) - visited:
+            visited.add(source)
+            if source in leaving:
+                frontier.append(source)
+            elif state.status(source) is Status.RETIRED:
+                others.add(source)
+    return others

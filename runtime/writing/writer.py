@@ -8,6 +8,7 @@ from dreamfold.core.journal import Batch
 from dreamfold.core.memories import add_drafts
 from dreamfold.core.open_bank import OpenBank
 from dreamfold.errors import BudgetError, ModelError
+from dreamfold.events.payloads import Entry
 from dreamfold.events.types import SessionWritten
 from dreamfold.models.failures import ContextOverflowError, TruncatedError, UnavailableError
 from dreamfold.models.language import LanguageModel
@@ -15,6 +16,7 @@ from dreamfold.projections.items import Draft, Item
 from dreamfold.projections.state import BankState, Session, Status
 from dreamfold.projections.text import count_tokens
 from dreamfold.projections.threads import in_thread
+from dreamfold.projections.view import BankView
 from dreamfold.writing.facts import write_facts
 from dreamfold.writing.procedures import is_trajectory, write_procedures
 from dreamfold.writing.prompted import write_with_model
@@ -92,6 +94,17 @@ class _Window:
             self.positions = self.positions[: self.positions.index(self.shown[count].position)]
             self.shown = self.shown[:count]
 
+    async def _standing(self, view: BankView) -> set[tuple[Entry | None, tuple[int, ...]]]:
+        """What an erasure left of this session's memories, which is not written a second time."""
+        state, first = view.state, self.session.first_row
+        if state.facts.last_erasure < self.session.position or not self.positions:
+            return set()
+        rows = state.rows
+        session = rows["session"][state.row(self.positions[0])]
+        own = (rows["session"][first:] == session) & (rows["kind"][first:] != 0)
+        memories = await view.items(rows["position"][first:][own].tolist())
+        return {(m.entry, state.facts.memories[m.position].sources) for m in memories}
+
     async def commit(
         self, bank: OpenBank, drafts: Sequence[Draft], calls: Sequence[int] = ()
     ) -> None:
@@ -102,11 +115,13 @@ class _Window:
             done = state.rows["written"][[state.row(position) for position in self.positions]]
             # If it changed while it was being read, the next round takes it as it now is.
             if not done.any() and all(_usable(state, position) for position in shown):
+                standing = await self._standing(batch.view)
+                new = [d for d in drafts if (d.entry, tuple(sorted(d.sources))) not in standing]
                 event = SessionWritten(
                     session=self.session.position,
                     episodes=tuple(self.positions),
                     shown=shown,
-                    added=await add_drafts(batch, drafts, "writer"),
+                    added=await add_drafts(batch, new, "writer"),
                     calls=tuple(calls),
                 )
                 batch.add(event)
