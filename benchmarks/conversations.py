@@ -23,7 +23,8 @@ class Turn:
 
     def message(self) -> dict[str, Any]:
         named = {"name": self.speaker} if self.speaker else {}
-        return {"role": self.role, "content": self.text, "metadata": {"turn": self.id}, **named}
+        said = {"role": self.role, "content": self.text, "at": self.at}
+        return {**said, **named, "metadata": {"turn": self.id}}
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,19 @@ that ranking needs for every row, so it is cheap and fits in a few bytes.
 
 import math
 import re
+import struct
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from dreamfold.events.payloads import Interval
+from dreamfold.projections.arrays import Scores, distinct
 from dreamfold.projections.dates import Cue, ground
 from dreamfold.projections.items import Item, from_micros, parse_id, to_micros
 from dreamfold.projections.matters import matter_of
@@ -23,7 +27,7 @@ from dreamfold.projections.state import BankState
 from dreamfold.projections.text import terms
 
 # Saved indexes hold traits, so any change to the rules below must raise this.
-TRAITS_VERSION = 2
+TRAITS_VERSION = 4
 TRAITS = np.dtype(
     [
         ("start", "i8"),  # The event time in microseconds, or zeros.
@@ -32,10 +36,11 @@ TRAITS = np.dtype(
         ("matter", "u4"),  # These three are from `matter_of`.
         ("value", "u4"),
         ("since", "i8"),
-        ("manner", "f2", 6),  # See `MANNER`.
+        ("manner", "u8"),  # A signed byte for each field of `Manner`.
     ]
 )
-MANNER = ("length", "asks", "own", "dated", "numbered", "named")
+_MANNER = struct.Struct("7bx")
+_ONE = 32
 
 # What a text is like shows early, and reading no further bounds the cost of a long one.
 _OPENING = 600
@@ -43,6 +48,9 @@ _DATED_OPENING = 4_000
 _FULL_LENGTH = 300
 _NUMBER = re.compile(r"\d| (?:two|three|four|five|six|seven|eight|nine|ten|once|twice)\b")
 _NAME = re.compile(r'[a-z] "?[A-Z][a-z]')
+# How a standing instruction starts, and how a lasting wish is put.
+_RULES = ("Always ", "Never ", "always ", "never ", "Please always ", "Please never ", "Prefers ")
+_WISHES = (" prefer", "rom now on", ' asked: "', "今後は")
 _TOPIC_WORDS = 3
 
 
@@ -67,6 +75,27 @@ class Anchor(msgspec.Struct, frozen=True, kw_only=True):
     topic: str | None
 
 
+class Manner(NamedTuple):
+    """What some rows' texts are like. All but the first two are 0 or 1."""
+
+    # The log of its share of a full paragraph.
+    length: Scores
+    # From -1, all about "you", to 1, all about "I".
+    own: Scores
+    asks: Scores
+    dated: Scores
+    numbered: Scores
+    named: Scores
+    # It gives a standing instruction or states a preference.
+    standing: Scores
+
+
+def read_manner(column: NDArray[np.uint64]) -> Manner:
+    values = column.view(np.int8).reshape(-1, 8).T[:-1].astype(np.float32, order="C")
+    values[:2] /= _ONE
+    return Manner(*values)
+
+
 def anchor_of(item: Item, state: BankState | None = None) -> Anchor:
     """What its author gave, and the rest by rule. The state adds what only its session shows."""
     entry, text = item.entry, item.text[:_DATED_OPENING]
@@ -78,7 +107,7 @@ def anchor_of(item: Item, state: BankState | None = None) -> Anchor:
             for micros in (session.start, session.end + 1)
         )
         spans = (Interval(start, end),)
-        codes = np.unique(state.rows["speaker"][state.session_rows(session)])
+        codes = distinct(state.rows["speaker"][state.session_rows(session)])
         present += (state.facts.speakers[code] for code in codes[codes >= 0])
     return Anchor(
         event_time=_event_time(item, cues),
@@ -103,20 +132,24 @@ def traits(item: Item) -> tuple[Any, ...]:
     source = parse_id(item.sources[0], item.id[-6:]) if item.sources else None
     mine = text.count("I ") + text.count("I'") + text.count(" my ")
     yours = text.count(" you")
-    manner = (
-        math.log(min(len(text) + 10, _FULL_LENGTH) / _FULL_LENGTH),
+    # Other scripts say more in a character, by about as much as they take more bytes.
+    length = min(len(text.encode()) + 10, _FULL_LENGTH)
+    manner = _MANNER.pack(
+        # A memory is brief by design, and always about its subject.
+        0 if item.entry else int(_ONE * math.log(length / _FULL_LENGTH)),
+        _ONE // 2 if item.entry else _ONE * (mine - yours) // (mine + yours + 1),
         "?" in text or "？" in text,
-        (mine - yours) / (mine + yours + 1),
         bool(when or cues),
         bool(_NUMBER.search(text)),
         bool(_NAME.search(text)),
+        text.startswith(_RULES) or any(map(text.__contains__, _WISHES)),
     )
     return (
         to_micros(when.start) if when else 0,
         to_micros(when.end) if when else 0,
         source[1] if source else 0,
         *matter_of(item),
-        manner,
+        int.from_bytes(manner, sys.byteorder),
     )
 
 

@@ -24,23 +24,23 @@ _NOBODY = frozenset({"he", "she", "they", "it", "you", "who", "that", "this", "t
 
 # Each rule has words that a text must hold, which spares most texts its pattern.
 _RULES = [
-    (name, hints, re.compile(pattern))
+    (hint, name, re.compile(pattern))
     for name, hints, pattern in (
         (
             "home",
-            (" live", " living", " moved", " relocated", " based"),
+            (" live in", " lives in", " living in", " moved ", " relocated ", " based in"),
             rf"{_WHO}{_NOW} (?:(?:lives?|living|based) in"
-            rf"|(?:moved|relocated)(?: back| from {_NAME})? to) {_PROPER}",
+            rf"|(?:moved|relocated)(?: back| from {_NAME})? to) {_PROPER}(?![\w&-]| from {_NAME}| for \w+ing)",
         ),
         (
             "employer",
-            (" work", " job at"),
+            (" work at", " works at", " work for", " works for", "ed working ", " job at"),
             rf"{_WHO}{_NOW} (?:(?:works?|started working) (?:at|for)"
             rf"|(?:started|got|took) a (?:new )?job at) {_PROPER}",
         ),
         (
             "",
-            ("y ", "'s "),
+            (" is ", " changed to "),
             rf"(?P<who>\b(?:[Mm]y|[Tt]he user's|{_NAME}'s)) (?:new |current )?"
             rf"(?P<matter>{_ATTRIBUTES}) (?:is|(?:has )?changed to) (?:now )?"
             r"(?P<value>[A-Z\d+$€£][\w@.+ -]{0,40}|[\w@.+-]+(?=[.!,]|$| now))",
@@ -52,6 +52,7 @@ _RULES = [
             r"(?P<value>[一-龯ァ-ヶー]{2,10})に(?:住んで(?:い[まる](?![しせ])|[まる](?![しせ]))|引っ?越し(?:まし)?た)",
         ),
     )
+    for hint in hints
 ]
 _UNREAL = re.compile(r"(?i)\b(?:if|wish|when|unless|suppose|imagine|pretend|said|once)\b|[?？\"]")
 _SENTENCE_END = re.compile(r"[.!?。？\n]|$")
@@ -63,8 +64,8 @@ def matter_of(item: Item) -> tuple[int, int, int]:
     if item.kind == "procedural" or (role != "user" and not (role == "assistant" and item.speaker)):
         return 0, 0, 0
     text = item.text[:_OPENING]
-    for name, hints, pattern in _RULES:
-        if any(hint in text for hint in hints) and (found := pattern.search(text)):
+    for hint, name, pattern in _RULES:
+        if hint in text and (found := pattern.search(text)):
             who, sentence = (found["who"] or "").lower(), _sentence(text, *found.span())
             if who not in _NOBODY and not _UNREAL.search(sentence):
                 matter = name or found["matter"].lower().replace("favour", "favor")
@@ -81,7 +82,7 @@ def _person(who: str, speaker: str | None) -> str:
     if who in _ME or who in ("今", "現在", "僕", "俺"):
         return me
     owner, _, relative = who.rpartition(" ")
-    return f"{me if owner in _ME else owner} {relative}".replace("'s", "").strip()
+    return f"{me if owner in _ME else owner} {relative}".replace("'s", "") if owner else who
 
 
 def _sentence(text: str, start: int, end: int) -> str:

@@ -68,8 +68,7 @@ async def ask(bank: OpenBank, question: str, *, now: object = None, **options: A
     shown = {e.id: e for e in found if f"\n[{e.id}] " in block}
     if shown:
         recorder.shown.update(evidence.item.position for evidence in shown.values())
-        on_call = recorder if options.get("record", True) else None
-        reply = await model.structured(_prompt(block, found.query, moment), Reply, on_call=on_call)
+        reply = await model.structured(_prompt(block, found.query, moment), Reply, on_call=recorder)
         if reply.answered and reply.answer.strip():
             ids = dict.fromkeys(source.strip("[] ") for source in reply.sources)
             cited = tuple(shown[id] for id in ids if id in shown) or tuple(shown.values())

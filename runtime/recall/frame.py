@@ -1,7 +1,7 @@
 """The conditions that a query puts on valid evidence, and the rules that read them from it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -28,7 +28,7 @@ class Relation(msgspec.Struct, frozen=True):
 class Frame(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How a query was understood. A condition favours what meets it, and removes nothing."""
 
-    # What is asked, without the words that became `time`, `participants` or `position`.
+    # What is asked, without its time and position, and put as if to its first participant.
     need: str
     time: Interval | None = None
     # The words that gave `time`.
@@ -62,14 +62,14 @@ _WE_TALKED = r"(?:we|you and i) (?:talked|spoke|chatted)"
 _RANK = rf"second to last|{'|'.join(_ORDINALS)}|earliest|last|latest|previous|most recent|current"
 _POSITION = re.compile(
     rf"\b(?:(?:in|during|from) )?(?:(?:our|the) {_TALK} (before last)"
-    rf"|(?:our (?:very )?|the (?:very )?|(?=last))({_RANK}) (?:{_TALK}(?! (?:of|with|at))|time {_WE_TALKED})"
+    rf"|(?:our (?:very )?|the (?:very )?|(?=last))({_RANK}) (?:{_TALK}(?! (?:of|with|at|about|on|where))|time {_WE_TALKED}(?! about \w))"
     rf"|(this) {_TALK}|when we (first) (?:talked|spoke|chatted)|(?<!the )(last) time(?=\W*$)"
     rf"|(a|{'|'.join(_COUNTS)}|\d{{1,3}}) {_TALK}s? (?:ago|back))\b"
     r"|(最初|初め|初回|前々回|前回|最後|今回)て?の(?:会話|セッション|チャット)で?|(前々回|前回)(?=[、は話何])",
     re.IGNORECASE,
 )
 _RELATION = re.compile(
-    r"\b(before|prior to|after|since|following|during) "
+    r"\b(before|prior to|(?<!look )(?<!looks )(?<!named )after|since|during) "
     r"((?:the|my|our|his|her|their|i|we|he|she|they|\w+ing|(?-i:[A-Z])\w+)\b[^,.;?!]{3,80})"
     r"|([^\s、。はに]{2,20}?)の?(後|あと|前)(?:に|で|は|、)",
     re.IGNORECASE,
@@ -80,7 +80,7 @@ _CURRENT = re.compile(
     r"|most recent(?:ly)?)\b|現在|最新|いま|今(?![日週月年朝夜回度])"
 )
 _PAST = re.compile(
-    r"\b(?:used? to (?:be|live|work|have|like)|used to|previous(?:ly)?|former(?:ly)?|originally"
+    r"\b(?:(?<!is )(?<!be )(?<!are )(?<!was )used to|did \w+ use to|previous(?:ly)?|former(?:ly)?|originally"
     r"|at first|in the past|my old|before(?: that)?(?=\W*$))\b|以前|昔|前は"
 )
 _YOU = re.compile(
@@ -107,8 +107,10 @@ def read_frame(query: str, now: datetime, people: People) -> Frame:
         lead = _LEADS_A_TIME.search(text, max(0, cue.span[0] - 12), cue.span[0])
         cut.append((lead.start() if lead else cue.span[0], cue.span[1]))
     named = [(name, span) for name, span in people.find(text) if not _overlaps(span, cut)]
-    timeless = _without(text, cut)
-    need = _without(query, cut + [span for _, span in named])
+    removed = dict.fromkeys(cut, "")
+    timeless = _edited(text, removed)
+    rest = timeless.lower()
+    need = _edited(query, removed | _as_addressed(text, [span for _, span in named]))
     # Two times in one query are two things to find, so the window takes in both.
     time = hull([cue.interval for cue in cues])
     return Frame(
@@ -121,7 +123,7 @@ def read_frame(query: str, now: datetime, people: People) -> Frame:
         entities=names_in(need[:_READ]),
         position=position,
         relation=_relation(timeless),
-        state="current" if _CURRENT.search(lower) else "past" if _PAST.search(lower) else None,
+        state="current" if _CURRENT.search(rest) else "past" if _PAST.search(rest) else None,
     )
 
 
@@ -143,9 +145,19 @@ def _overlaps(span: Span, others: Sequence[Span]) -> bool:
     return any(span[0] < end and start < span[1] for start, end in others)
 
 
-def _without(text: str, spans: Sequence[Span]) -> str:
-    if not spans:
+def _as_addressed(text: str, names: Sequence[Span]) -> dict[Span, str]:
+    """Pronouns for names. People do not name themselves, so their words are nearer to these."""
+    pronouns: dict[Span, str] = {}
+    for start, end in dict.fromkeys(names):
+        plain, owning = ("them", "their") if pronouns else ("you", "your")
+        pronoun = owning if text[start:end].endswith(("'s", "’s")) else plain
+        pronouns[start, end] = pronoun if text[start].isascii() or text[start].isupper() else ""
+    return pronouns
+
+
+def _edited(text: str, edits: Mapping[Span, str]) -> str:
+    if not edits:
         return text
-    for start, end in sorted(set(spans), reverse=True):
-        text = f"{text[:start].rstrip()} {text[end:].lstrip()}"
-    return text.strip().replace(" ?", "?")
+    for (start, end), words in sorted(edits.items(), reverse=True):
+        text = f"{text[:start].rstrip()} {words} {text[end:].lstrip()}"
+    return " ".join(text.split()).replace(" ?", "?")

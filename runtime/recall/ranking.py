@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dreamfold.projections.arrays import Rows, Scores
-from dreamfold.recall.frame import Frame
-from dreamfold.recall.need import Need
-from dreamfold.recall.pool import Searches, gather
-from dreamfold.recall.scope import Scope
-from dreamfold.recall.signals import measure
+from dreamfold.projections.arrays import Mask, Rows, Scores
+from dreamfold.recall.pool import Pool, Search, gather
+from dreamfold.recall.scope import SEMANTIC, Scope
+from dreamfold.recall.signals import Signals, measure
 from dreamfold.recall.validity import Validity
 from dreamfold.recall.weights import WEIGHTS
+
+# With no more speakers than this, the plain search finds enough from each of them.
+_FEW_SPEAKERS = 4
+_MATCHING = ("nearby", "passage", "in_window", "person")
 
 
 class Ranking(NamedTuple):
@@ -29,22 +31,52 @@ class Ranking(NamedTuple):
 NOTHING = Ranking(np.empty(0, np.intp), np.empty(0, np.float32), (), np.empty((0, 0), np.float32))
 
 
-def rank(
-    scope: Scope, searches: Searches, need: Need, frame: Frame, validity: Validity, limit: int
-) -> Ranking:
-    """The best rows that the scope allows. Of equal ones, the later comes first."""
-    contexts = [] if (inside := validity.inside) is None else [inside]
-    pool = gather(scope, searches, contexts, limit)
-    if not len(pool.rows):
+def rank(scope: Scope, search: Search, validity: Validity, limit: int, *, lexical: bool) -> Ranking:
+    """The best rows that the scope allows. Of equal ones, the later comes first.
+
+    A `lexical` ranking has no meaning to go by, so it leaves out rows that match in no way.
+    """
+    only = _whole_answer(scope, search, validity)
+    allowed = scope.allowed if only is None else only
+    rows = gather(scope, search, allowed, _contexts(scope, search, validity), limit)
+    if not len(rows):
         return NOTHING
-    signals = measure(scope, pool, searches, need, frame, validity)
+    signals = measure(scope, Pool(scope, rows), search, validity, content=only is None)
     values = np.array(list(signals.values()), np.float32)
     weights = np.array([WEIGHTS[name] for name in signals], np.float32)
-    scores = weights @ values
-    places = np.arange(len(scores))
-    if len(scores) > limit:
-        places = (scores >= np.partition(scores, -limit)[-limit]).nonzero()[0]
-    rows = pool.rows[places]
-    places = places[np.lexsort((rows, scope.at[rows], scores[places]))[::-1][:limit]]
-    parts = values[:, places] * weights[:, None]
-    return Ranking(pool.rows[places], scores[places], tuple(signals), parts)
+    # Not a matrix product, whose rounding differs from row to row and would break ties by chance.
+    values *= weights[:, None]
+    scores = values.sum(axis=0)
+    places = _matching(signals) if lexical and only is None else np.arange(len(rows))
+    if len(places) > limit:
+        theirs = scores[places]
+        places = places[theirs >= np.partition(theirs, -limit)[-limit]]
+    best = rows[places]
+    places = places[np.lexsort((best, scope.at[best], scores[places]))[::-1][:limit]]
+    return Ranking(rows[places], scores[places], tuple(signals), values[:, places])
+
+
+def _whole_answer(scope: Scope, search: Search, validity: Validity) -> Mask | None:
+    """For a question that is all frame, the rows that meet it, if there are any."""
+    if not search.need.empty:
+        return None
+    for mask in (validity.said if search.need.telling else None, validity.within, validity.related):
+        if mask is not None and (found := mask & scope.allowed).any():
+            # A memory that was written from those episodes would only say them again.
+            own = found & ((scope.kind != SEMANTIC) | (scope.source == 0))
+            return own if own.any() else found
+    return None
+
+
+def _contexts(scope: Scope, search: Search, validity: Validity) -> list[Mask]:
+    """The parts of a bank that deserve a search of their own."""
+    contexts = [] if validity.related is None else [validity.related]
+    if validity.near is not None and validity.within is not None:
+        contexts.append(validity.near | validity.within)
+    if search.need.speakers and scope.speaker_count > _FEW_SPEAKERS:
+        contexts.append(np.isin(scope.speaker, search.need.speakers))
+    return contexts
+
+
+def _matching(signals: Signals) -> Rows:
+    return np.any([signals[name] > 0 for name in _MATCHING if name in signals], axis=0).nonzero()[0]

@@ -1,8 +1,7 @@
 """One recall, from the caller's arguments to the recorded result."""
 
-from collections.abc import Callable
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,22 +12,19 @@ from dreamfold.events.payloads import Query
 from dreamfold.models.encoder import Vectors
 from dreamfold.models.roster import Reranker
 from dreamfold.observing.inputs import MAX_QUERY_CHARS, check_time, clean_text
-from dreamfold.projections.index import SearchIndex
 from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 from dreamfold.recall.frame import Frame, read_frame
 from dreamfold.recall.induction import induce_frame
 from dreamfold.recall.need import Need, read_need
 from dreamfold.recall.people import People, people_of
-from dreamfold.recall.pool import Searches
+from dreamfold.recall.pool import Search
 from dreamfold.recall.ranking import Ranking, rank
 from dreamfold.recall.request import MAX_RESULTS, Filters, check_count, check_filters
 from dreamfold.recall.results import Evidence, Recall
 from dreamfold.recall.scope import Scope
 from dreamfold.recall.selection import choose, successor
 from dreamfold.recall.validity import Validity, ground_frame, relate
-
-T = TypeVar("T")
 
 # Ranking a larger bank would hold the event loop for more than a few milliseconds.
 _INLINE_ROWS = 200_000
@@ -38,19 +34,16 @@ _EMBEDDED_CHARS = 4_000
 _EVENT_TERMS = 0.5
 # What one standard deviation among a reranker's scores is worth.
 _RERANKER_WEIGHT = 1.5
+_OTHER_LENGTH = (
+    "Recall is lexical only, because the embedder's vectors have changed in length. "
+    "Give it a new name, and the bank will be embedded again."
+)
 
 
 class _Sought(NamedTuple):
     frame: Frame
     need: Need
     vector: Vectors | None
-
-    def searches(self, index: SearchIndex) -> Searches:
-        return Searches(
-            index.lexical.query(self.need.terms),
-            index.lexical.query(self.need.names) if self.need.names else None,
-            None if self.vector is None else index.dense.query(self.vector),
-        )
 
 
 async def recall(
@@ -65,46 +58,51 @@ async def recall(
     until: object = None,
     session: object = None,
     as_of: int | None = None,
-    record: bool = True,
 ) -> Recall:
     """The k best pieces of evidence. A model that fails costs some quality, which a note says."""
-    services, view, index = bank.services, bank.view, bank.index
+    services = bank.services
     text, _ = clean_text(query, "query", MAX_QUERY_CHARS)
     count = check_count(k, "k", MAX_RESULTS)
     moment = check_time(services.clock() if now is None else now, services.zone, "now")
     filters = check_filters(services, kinds, where, since, until, session, as_of)
     notes: dict[str, None] = {}
 
-    people = people_of(view.state)
-    frame = await _frame(bank, text, moment, people, notes, record)
-    sought = await _seek(bank, text, frame, people, notes)
-    event = None
-    if frame.relation:
-        words = frame.relation.event
-        event = await _seek(bank, words, read_frame(words, moment, people), people, notes)
+    while True:
+        view, index, people = bank.view, bank.index, people_of(bank.state)
+        frame = await _frame(bank, text, moment, people, notes)
+        sought, event = await _seek(bank, text, frame, people, notes), None
+        if frame.relation:
+            words = frame.relation.event
+            event = await _seek(bank, words, read_frame(words, moment, people), people, notes)
+        await index.catch_up(None if sought.vector is None else services.models.space)
+        if not view.spent:
+            break
+        # An erasure came in the meantime, and this view still holds what it destroyed.
+        await bank.refresh()
 
-    await index.catch_up(None if sought.vector is None else services.models.space)
     # Nothing is awaited from here to the searches, so they all see the bank at one position.
     seen = view.state.position
     scope = Scope(view.state, index, filters, services.digests)
-    searches, event_searches = sought.searches(index), event and event.searches(index)
+    search, event_search = Search(index, *sought), event and Search(index, *event)
+    if sought.vector is not None and 0 < index.dense.dimensions != len(sought.vector):
+        notes[_OTHER_LENGTH] = None
     reranker = services.models.reranker
     limit = max(2 * count + 8, services.config.reranker.candidates if reranker else 0)
 
-    def search() -> tuple[Frame, Ranking]:
-        grounded, validity = ground_frame(
-            frame, scope, moment, services.config.sessions.idle_seconds
-        )
-        if frame.relation and event and event_searches:
+    def find() -> Ranking:
+        idle = services.config.sessions.idle_seconds
+        search.frame, validity = ground_frame(frame, scope, moment, idle)
+        if frame.relation and event_search:
             relation = None
-            if (row := _find_event(scope, event, event_searches)) is not None:
+            if (row := _find_event(scope, event_search)) is not None:
                 validity = relate(validity, frame.relation.side, row, scope)
                 found = view.id_of(int(scope.position[row]))
                 relation = msgspec.structs.replace(frame.relation, evidence=found)
-            grounded = msgspec.structs.replace(grounded, relation=relation)
-        return grounded, rank(scope, searches, sought.need, grounded, validity, limit)
+            search.frame = msgspec.structs.replace(search.frame, relation=relation)
+        return rank(scope, search, validity, limit, lexical=sought.vector is None)
 
-    grounded, ranking = await _run(search, len(scope.at))
+    ranking = find() if len(scope.at) <= _INLINE_ROWS else await in_thread(find)
+    grounded = search.frame
     if reranker and len(ranking.rows) > 1 and not sought.need.empty:
         try:
             depth = services.config.reranker.candidates
@@ -113,23 +111,17 @@ async def recall(
             notes[f"The reranker was left out. {error}"] = None
     evidence = await _evidence(ranking, scope, view, grounded, text, count)
 
-    id = ""
-    if record:
-        asked = _as_recorded(text, moment, filters, grounded, evidence)
-        id = await bank.record_recall([one.item.position for one in evidence], asked, seen)
+    asked = _as_recorded(text, moment, filters, grounded, evidence)
+    id = await bank.record_recall([one.item.position for one in evidence], asked, seen)
     return Recall(id, text, grounded, evidence, list(notes))
 
 
-async def _run(work: Callable[[], T], rows: int) -> T:
-    return work() if rows <= _INLINE_ROWS else await in_thread(work)
-
-
 async def _frame(
-    bank: OpenBank, query: str, now: datetime, people: People, notes: dict[str, None], record: bool
+    bank: OpenBank, query: str, now: datetime, people: People, notes: dict[str, None]
 ) -> Frame:
     frame, services = read_frame(query, now, people), bank.services
     if services.config.recall.frame == "llm" and (model := services.models.answerer):
-        on_call = bank.call_recorder("frame", ()) if record else None
+        on_call = bank.call_recorder("frame", ())
         try:
             return await induce_frame(model, query, now, people, frame, on_call)
         except ModelError as error:
@@ -151,10 +143,10 @@ async def _seek(
     return _Sought(frame, need, vector)
 
 
-def _find_event(scope: Scope, event: _Sought, searches: Searches) -> int | None:
+def _find_event(scope: Scope, search: Search) -> int | None:
     """The row that tells of an event, if one clearly does."""
-    rows = rank(scope, searches, event.need, event.frame, Validity(), 3).rows
-    held = (searches.words.counts(rows) > 0).sum(axis=0) / max(1, len(searches.words.terms))
+    rows = rank(scope, search, Validity(), 3, lexical=True).rows
+    held = (search.words.counts(rows) > 0).sum(axis=0) / max(1, len(search.words.terms))
     return int(rows[held.argmax()]) if len(rows) and held.max() >= _EVENT_TERMS else None
 
 

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from dreamfold.core.digests import Digests
+from dreamfold.projections.anchors import Manner, read_manner
 from dreamfold.projections.arrays import Mask, Rows
 from dreamfold.projections.index import SearchIndex
 from dreamfold.projections.items import KINDS, to_micros
@@ -38,12 +39,18 @@ class Scope:
     def __init__(
         self, state: BankState, index: SearchIndex, filters: Filters, digests: Digests
     ) -> None:
-        rows = state.rows
-        self.state, self.as_of, self.traits = state, filters.as_of, index.traits
+        rows, traits = state.rows, index.traits
+        self.state, self.as_of = state, filters.as_of
         self.position, self.kind, self.role = rows["position"], rows["kind"], rows["role"]
         self.at, self.session, self.speaker = rows["at"], rows["session"], rows["speaker"]
         self.previous, self.next = rows["previous"], rows["next"]
-        self.start, self.end = self.traits["start"], self.traits["end"]
+        self.start, self.end, self.source = traits["start"], traits["end"], traits["source"]
+        self.matter, self.value, self.since = traits["matter"], traits["value"], traits["since"]
+        self._manner = traits["manner"]
+        self.speaker_count, self.has_memories = (
+            len(state.facts.speakers),
+            bool(state.facts.memories),
+        )
         self.session_starts = state.spans["start"]
         self._status = state.statuses(filters.as_of)
         self.active: Mask = self._status == _ACTIVE
@@ -55,7 +62,7 @@ class Scope:
             heirs, older = self.descent
             standing_in = ~passing[heirs] & passing[older] & (self._status[older] == _RETIRED)
             self.allowed[older[standing_in]] = True
-        if filters.kinds is None and state.facts.memories:
+        if filters.kinds is None and self.has_memories:
             self._leave_out_covered()
 
     @cached_property
@@ -66,8 +73,15 @@ class Scope:
 
     def origins(self, rows: Rows) -> Rows:
         """For a written memory the row of its first source, and for any other row itself."""
-        sources = self.traits["source"][rows]
-        return np.where(sources > 0, self.position.searchsorted(sources), rows)
+        if not self.has_memories:
+            return rows
+        origins, sources = rows.copy(), self.source[rows]
+        derived = sources.nonzero()[0]
+        origins[derived] = self.position.searchsorted(sources[derived].astype(np.int64))
+        return origins
+
+    def manner(self, rows: Rows) -> Manner:
+        return read_manner(self._manner[rows])
 
     def with_heirs(self, mask: Mask) -> Mask:
         """Add to a mask the consolidated memories with a source in it."""

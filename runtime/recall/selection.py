@@ -78,7 +78,7 @@ def _with_replacements(
     choices: list[Choice], scope: Scope, frame: Frame, query: str, k: int
 ) -> list[Choice]:
     """Put what holds at the time asked about just ahead of each result that does not."""
-    matters = scope.traits["matter"][[choice.row for choice in choices[:k]]].tolist()
+    matters = scope.matter[[choice.row for choice in choices[:k]]].tolist()
     if not (any(matters) or scope.state.facts.corrected_by):
         return choices
     by_row = {choice.row: choice for choice in choices}
@@ -96,13 +96,12 @@ def _with_replacements(
 def _replacement(scope: Scope, row: int, frame: Frame, query: str) -> int | None:
     if frame.state != "past" and (corrected := _correction(scope, row)) is not None:
         return corrected
-    traits = scope.traits[row]
     # A query that names the value, or another event, is about that one.
     named = (digest(word.strip(".,?!'\"").lower()) for word in query[:500].split())
-    if not traits["matter"] or frame.relation or frame.position or traits["value"] in named:
+    if not scope.matter[row] or frame.relation or frame.position or scope.value[row] in named:
         return None
     if frame.state == "past" and not frame.time:
-        earlier = None if _rival(scope, row, None) is not None else int(traits["since"])
+        earlier = None if _rival(scope, row, None) is not None else int(scope.since[row])
         return earlier and _rival(scope, row, earlier)
     return _rival(scope, row, frame.time and to_micros(frame.time.end))
 
@@ -123,19 +122,18 @@ def _correction(scope: Scope, row: int) -> int | None:
 
 def _rival(scope: Scope, row: int, before: int | None) -> int | None:
     """The latest statement on a row's matter before a time, if that gives another value."""
-    traits = scope.traits
-    if not (matter := traits["matter"][row]):
+    if not (matter := scope.matter[row]):
         return None
-    rows = (traits["matter"] == matter).nonzero()[0]
+    rows = (scope.matter == matter).nonzero()[0]
     rows = rows[scope.active[rows]]
     if before is not None:
-        rows = rows[traits["since"][rows] < before]
+        rows = rows[scope.since[rows] < before]
     stated = zip(
-        traits["since"][rows].tolist(), scope.origins(rows).tolist(), rows.tolist(), strict=True
+        scope.since[rows].tolist(), scope.origins(rows).tolist(), rows.tolist(), strict=True
     )
     corrected = scope.state.facts.corrected_by
     standing = [one for one in stated if int(scope.position[one[2]]) not in corrected]
     if not standing:
         return None
     *_, latest = max(standing, key=lambda one: (*one[:2], bool(scope.allowed[one[2]])))
-    return None if traits["value"][latest] == traits["value"][row] else int(latest)
+    return None if scope.value[latest] == scope.value[row] else int(latest)

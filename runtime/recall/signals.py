@@ -1,40 +1,196 @@
-"""The second stage: named signals over the pool. A row's score is their weighted sum."""
+"""The second stage: named signals over the pool. A row's score is their weighted sum.
+
+Each signal is an array with a value for each row of the pool, mostly from 0 to 1. One that the
+query gives no occasion for is left out.
+"""
 
 import math
 
 import numpy as np
 
-from dreamfold.projections.arrays import Mask, Scores
+from dreamfold.projections.arrays import Mask, Rows, Scores
+from dreamfold.projections.dense import DenseQuery
+from dreamfold.projections.items import to_micros
 from dreamfold.projections.state import ROLES
-from dreamfold.recall.frame import Frame
-from dreamfold.recall.need import Need
-from dreamfold.recall.pool import Pool, Searches
-from dreamfold.recall.scope import Scope
+from dreamfold.recall.need import ASKING
+from dreamfold.recall.pool import Pool, Search
+from dreamfold.recall.scope import EPISODE, Scope
 from dreamfold.recall.validity import Validity
 
 Signals = dict[str, Scores | Mask]
 
+_ASSISTANT = ROLES.index("assistant")
+_ASKING_WEIGHT = 0.3
+# How much of a word counts when it is said in each of `Pool.around`'s turns.
+_CARRIED = np.array([1, 0.8, 0.7, 0.5, 0.55, 0.5], np.float32)[:, None]
+# A few cosines do not show how widely cosines vary, so this many typical ones are added.
+_PRIOR_COUNT, _PRIOR_SPREAD = 20, 0.1
+# Among a few rows the best match is the answer, whatever its manner. Half trust at this many.
+_SMALL_BANK = 40
+_SHARPNESS = 5
+
+
+class Measures:
+    """The signals of one search over one pool."""
+
+    def __init__(self, scope: Scope, pool: Pool, search: Search, validity: Validity) -> None:
+        self._scope, self._pool, self._search, self._validity = scope, pool, search, validity
+        self._rows, self._need, self._frame = pool.rows, search.need, search.frame
+        self._manner = scope.manner(pool.rows)
+        self._by_assistant = scope.role[pool.rows] == _ASSISTANT
+        self._trust = np.float32(len(scope.at) / (len(scope.at) + _SMALL_BANK))
+        # How well each row matches, by words and meaning together. The extra last stands for none.
+        self._match = np.zeros(len(pool.rows) + 1, np.float32)
+        self._terms = np.zeros((len(search.words.terms), len(pool.rows) + 1), np.float32)
+        self.signals: Signals = {}
+
+    def content(self) -> None:
+        """The row's own words and meaning, and those of the passage around it."""
+        words, signals, terms = self._search.words, self.signals, self._terms
+        emphasis = np.array([_ASKING_WEIGHT if t in ASKING else 1 for t in words.terms], np.float32)
+        terms[:, :-1] = words.weights(self._rows)
+        own = _of_best(emphasis @ terms[:, :-1])
+        shares = words.idf * emphasis
+        signals["words"] = shares @ (terms[:, :-1] > 0) / max(shares.sum(), 1e-6)
+        if not self._need.question:
+            signals["keywords"] = (signals["words"] + own) / 2
+        around = terms.take(self._pool.around, axis=1) * _CARRIED
+        signals["passage"] = _of_best(emphasis @ around.max(axis=1))
+        signals["meaning"] = meaning = _meaning(self._search.meaning, self._rows, own)
+        self._match[:-1] = (own + np.maximum(meaning, 0)) / 2
+
+    def conversation(self) -> None:
+        """What a row inherits from the turns and the session that it stands in."""
+        pool, signals, match = self._pool, self.signals, self._match
+        around = match.take(pool.around)
+        signals["nearby"] = around.max(axis=0)
+        asked = around[1] * self._manner.asks.take(pool.around[1], mode="clip")
+        # A long reply says what it is about. A short one leaves that to the question.
+        signals["answers"] = asked * np.minimum(0.25 - self._manner.length, 1)
+        # A question about the whole history is not answered by one session.
+        if not self._need.broad:
+            signals["session"] = pool.session_best(match[:-1])
+        if self._need.overview:
+            signals["introduces"] = 1 - _share_before(match[:-1], pool.sessions)
+        if named := [i for i, t in enumerate(self._search.words.terms) if t in self._need.entities]:
+            signals["setting"] = pool.session_best((self._terms[named, :-1] > 0).mean(axis=0))
+
+    def people(self) -> None:
+        """Whether it comes from whoever is asked about."""
+        scope, rows, need, signals = self._scope, self._rows, self._need, self.signals
+        if names := self._search.names:
+            asked = np.zeros(scope.speaker_count + 1, np.bool_)
+            asked[need.speakers] = True
+            speakers = scope.speaker[rows]
+            speaks = asked[speakers]
+            # To name the person one is talking with is to address them, not to tell of them.
+            addressed = np.append(speaks, False).take(self._pool.around[1::3]).any(axis=0)
+            told_of = names.counts(rows).any(axis=0) & (~addressed | (scope.kind[rows] != EPISODE))
+            signals["person"] = speaks | told_of
+            if need.subject != need.speakers:
+                asked[:] = False
+                asked[need.subject] = True
+                signals["named_first"] = asked[speakers]
+        elif need.both_sides:
+            return
+        elif self._frame.role:
+            wanted = self._by_assistant if self._frame.role == "assistant" else ~self._by_assistant
+            signals["i" if self._frame.role == "user" else "you"] = wanted * max(self._trust, 0.5)
+        else:
+            # A named assistant may be a person in an imported conversation.
+            unnamed = self._by_assistant & (scope.speaker[rows] < 0)
+            signals["first_hand"] = ~unnamed * self._trust
+
+    def time(self) -> None:
+        """Whether it is valid for the time, the session or the order of events asked about."""
+        scope, rows, validity, signals = self._scope, self._rows, self._validity, self.signals
+        if validity.near is not None and validity.within is not None:
+            within = validity.within[rows]
+            if self._frame.time:
+                signals["dated"] = self._manner.dated * self._trust
+                # Where someone lives stays true, long after it was said.
+                lasting = (scope.matter[rows] > 0) & self._terms[:, :-1].any(axis=0)
+                within |= lasting & (scope.since[rows] < to_micros(self._frame.time.end))
+            signals["in_window"] = within * _rarity(validity.within)
+            signals["near_window"] = (within | validity.near[rows]) * _rarity(validity.near)
+        if validity.related is not None:
+            related = validity.related[rows]
+            signals["in_order"] = related
+            asked = [i for i, t in enumerate(self._search.words.terms) if t not in self._need.event]
+            silent = ~self._terms[asked, :-1].any(axis=0)
+            signals["only_the_event"] = silent & (scope.origins(rows) == validity.event)
+            turns = abs(np.arange(len(rows), dtype=np.float32) - rows.searchsorted(validity.event))
+            signals["next_in_order"] = related / np.sqrt(np.maximum(turns, 1))
+        if self._frame.state:
+            match = self._match[:-1]
+            later = _share_before(match, scope.at[rows], within=False)
+            signals["recency"] = _of_best(match) * (
+                later if self._frame.state == "current" else -later
+            )
+
+    def manner(self) -> None:
+        """Whether it reads like something worth recalling, and like the answer that is wanted."""
+        manner, need, signals, trust = self._manner, self._need, self.signals, self._trust
+        signals["length"] = manner.length * trust
+        signals["about_self"] = manner.own * trust
+        signals["asks"] = manner.asks * trust
+        signals["opens"] = self._pool.opens * trust
+        if self._scope.has_memories:
+            signals["memory"] = self._scope.kind[self._rows] != EPISODE
+        if need.when:
+            signals["tells_when"] = manner.dated * trust
+        if need.amount:
+            signals["tells_amount"] = manner.numbered * trust
+        if need.name:
+            signals["tells_name"] = manner.named * trust
+        if need.advice:
+            signals["standing_wish"] = manner.standing * ~self._by_assistant * trust
+
 
 def measure(
-    scope: Scope, pool: Pool, searches: Searches, need: Need, frame: Frame, validity: Validity
+    scope: Scope, pool: Pool, search: Search, validity: Validity, *, content: bool
 ) -> Signals:
-    rows = pool.rows
-    words = searches.words.scores(rows)
-    words /= max(words.max(), 1e-6)
-    signals: Signals = {"words": words}
-    match = words
-    if near := searches.meaning:
-        meaning = np.nan_to_num((near.cosines(rows) - near.mean) / (3 * near.spread))
-        signals["meaning"] = meaning
-        match = (words + np.maximum(meaning, 0)) / 2
-    padded = np.append(match, np.float32(0))
-    signals["turn_before"] = padded[pool.before]
-    signals["turn_after"] = padded[pool.after]
-    if need.speakers:
-        signals["speaker"] = np.isin(scope.speaker[rows], need.speakers)
-    if frame.role:
-        signals["role"] = scope.role[rows] != ROLES.index("assistant")
-    for name in ("said", "near", "happened", "related"):
-        if (mask := getattr(validity, name)) is not None:
-            signals[name] = mask[rows] * np.float32(math.log(len(mask) / (1 + mask.sum()) + 2))
-    return signals
+    """All signals. Without `content`, only those of the frame and of each row's manner."""
+    measures = Measures(scope, pool, search, validity)
+    if content:
+        measures.content()
+        measures.conversation()
+    measures.people()
+    measures.time()
+    measures.manner()
+    return measures.signals
+
+
+def _of_best(scores: Scores) -> Scores:
+    scaled: Scores = scores / max(scores.max(), 1e-6)
+    return scaled
+
+
+def _meaning(query: DenseQuery | None, rows: Rows, words: Scores) -> Scores:
+    """How far each cosine stands out in the bank. Words stand in for a vector that is missing."""
+    if query is None:
+        return words
+    count = len(rows)
+    variance = (count * query.spread**2 + _PRIOR_COUNT * _PRIOR_SPREAD**2) / (count + _PRIOR_COUNT)
+    # It levels off, so that one near-copy of the query cannot outweigh every condition.
+    standing_out = 2 * np.tanh((query.cosines(rows) - query.mean) / (6 * math.sqrt(variance)))
+    return np.where(np.isnan(standing_out), words, standing_out)
+
+
+def _rarity(mask: Mask) -> np.float32:
+    """A window that few rows fall in says more than one that holds most of them."""
+    return np.float32(0.5 + math.log((len(mask) + 1) / (np.count_nonzero(mask) + 1)) / 6)
+
+
+def _share_before(match: Scores, keys: Rows, *, within: bool = True) -> Scores:
+    """The share of the good matches that come before each row.
+
+    That is among the rows of the same key or, if not `within`, among all in order of their keys.
+    """
+    order = keys.argsort(kind="stable")
+    groups = keys[order] if within else np.zeros(len(keys), np.intp)
+    mass = np.exp(_SHARPNESS * match[order], dtype=np.float64)
+    totals = np.bincount(groups, mass)
+    shares = np.empty_like(match)
+    shares[order] = (mass.cumsum() - mass / 2 - (totals.cumsum() - totals)[groups]) / totals[groups]
+    return shares

@@ -33,20 +33,13 @@ class Validity(NamedTuple):
 
     # Said in the window, or in the session at the frame's position.
     said: Mask | None = None
+    # Said in the window, or telling of something in it.
+    within: Mask | None = None
     # Said in or close to the window.
     near: Mask | None = None
-    # Tells of something in the window.
-    happened: Mask | None = None
-    # On the right side of the related event, and that event's row.
+    # On the right side of the related event, and the row that tells of that event.
     related: Mask | None = None
     event: int = -1
-
-    @property
-    def inside(self) -> Mask | None:
-        """The narrowest context worth a search of its own."""
-        if self.near is not None and self.happened is not None:
-            return self.near | self.happened
-        return self.related if self.said is None else self.said
 
 
 def ground_frame(frame: Frame, scope: Scope, now: datetime, idle: float) -> tuple[Frame, Validity]:
@@ -56,11 +49,9 @@ def ground_frame(frame: Frame, scope: Scope, now: datetime, idle: float) -> tupl
         window = _likeliest_year(frame.time, frame.time_words or "", scope)
         frame = msgspec.structs.replace(frame, time=window)
         start, end = to_micros(window.start), to_micros(window.end)
-        validity = Validity(
-            said=_said(scope, start, end),
-            near=_said(scope, start - _LEAD, end + _LAG),
-            happened=_happened(scope, start, end),
-        )
+        said = _said(scope, start, end)
+        near = _said(scope, start - _LEAD, end + _LAG)
+        validity = Validity(said, said | _happened(scope, start, end), near)
     if frame.position is not None:
         session = _session(frame.position, scope, to_micros(now) - int(idle * 1e6), validity.said)
         if session is None:
@@ -84,10 +75,11 @@ def relate(validity: Validity, side: Side, event: int, scope: Scope) -> Validity
         # What is told is placed by when it happened, and failing that by when it was said.
         moment = start if end and not start <= at < end else at
         dated = (scope.end != 0) & ((scope.at < scope.start) | (scope.at >= scope.end))
-        moments, rows = np.where(dated, scope.start, scope.at), np.arange(len(scope.at))
-        later = (moments > moment) | ((moments == moment) & (scope.origins(rows) > event))
+        moments = np.where(dated, scope.start, scope.at)
+        origins = scope.origins(np.arange(len(moments)))
+        later = (moments > moment) | ((moments == moment) & (origins > event))
         related = later if side == "after" else ~later
-        related[event] = False
+        related &= origins != event
     return validity._replace(related=related, event=event)
 
 
