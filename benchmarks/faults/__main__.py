@@ -45,7 +45,8 @@ class Harness:
         self._defect = defect
         # About how long each phase lasts, so that kills fall all over it.
         self._lasts = dict.fromkeys(PHASES, 0.005)
-        self._counting = threading.Lock()
+        # Starting a process reaps others, and only one thread may read an exit status.
+        self._turn = threading.Lock()
         self._died = threading.Event()
 
     async def run_store(self, folder: Path, kills: int) -> None:
@@ -79,14 +80,14 @@ class Harness:
         heard, alarm = _processes.Pipe(duplex=False)
         process = _processes.Process(target=live, args=(life, running, lasted, alarm), daemon=True)
         with heard:
-            with alarm:
+            with alarm, self._turn:
                 process.start()
             if not heard.poll(_PATIENCE_SECONDS):
                 self.problems[f"stuck: a writer never reached its {life.aim}"] = None
             time.sleep(random.Random(life.seed).uniform(0, self._lasts[life.aim]))
             process.kill()
+        with self._turn:
             process.join()
-        with self._counting:
             self._lasts[life.aim] = lasted[0] or self._lasts[life.aim] * 1.2
             if process.exitcode == -signal.SIGKILL:
                 self.counts["kills"] += 1
