@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from dreamfold.projections.arrays import Column, Mask, Rows, spread_out
 
@@ -37,6 +37,11 @@ class Bags(NamedTuple):
         ends = np.where(rows, 0, lengths).cumsum()
         return Bags(self.codes[(~rows).repeat(lengths)], np.concatenate(([0], ends)))
 
+    def split(self, chosen: Mask) -> tuple["Bags", "Bags"]:
+        """Each row's chosen codes, and its others."""
+        bounds = chosen.nonzero()[0].searchsorted(self.bounds)
+        return Bags(self.codes[chosen], bounds), Bags(self.codes[~chosen], self.bounds - bounds)
+
     def take(self, rows: Rows) -> "Bags":
         starts = self.bounds[rows]
         indices, ends = spread_out(starts, self.bounds[rows + 1] - starts)
@@ -65,8 +70,10 @@ class Bags(NamedTuple):
         return cls(np.load(path.with_suffix(".codes.npy"), "r"), np.concatenate(([0], ends)))
 
     @classmethod
-    def empty(cls, dtype: DTypeLike) -> "Bags":
-        return cls(np.empty(0, dtype), np.zeros(1, np.int64))
+    def of(cls, packed: Sequence[bytes], dtype: np.dtype[Any]) -> "Bags":
+        """A row for each string of codes, given in the bytes of their dtype."""
+        bounds = np.array([0, *accumulate(map(len, packed))]) // dtype.itemsize
+        return cls(np.frombuffer(b"".join(packed), dtype), bounds)
 
 
 class GrowingBags:
@@ -80,11 +87,7 @@ class GrowingBags:
     def nbytes(self) -> int:
         return self._codes.nbytes + self._bounds.nbytes
 
-    def extend(self, packed: Sequence[bytes]) -> None:
-        """Add a row for each string of codes, given in the bytes of their dtype."""
-        dtype = self.bags.codes.dtype
-        width = dtype.itemsize
-        ends = accumulate([len(codes) // width for codes in packed], initial=len(self._codes))
-        self._bounds.extend(list(ends)[1:])
-        self._codes.extend(np.frombuffer(b"".join(packed), dtype))
+    def extend(self, more: Bags) -> None:
+        self._bounds.extend(more.bounds[1:] + len(self._codes))
+        self._codes.extend(more.codes)
         self.bags = Bags(self._codes.values, self._bounds.values)

@@ -6,6 +6,7 @@ bank also has tantivy postings for all but its newest rows, so that only that ta
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 from zlib import crc32
 
 import numpy as np
@@ -23,25 +24,23 @@ MAX_TERMS = 64
 # Up to this many rows, scoring them all is quicker than choosing among them.
 FEW_ROWS = 4096
 
+# A term's code is its hash, and a stop word's is a number below any hash.
+_CODE, _STOP_CODE = np.dtype("<u4"), np.dtype(np.uint8)
+_LEAST_HASH = 256
 _STOP_CODES = {STOP_MARK + word: code for code, word in enumerate(sorted(STOP_WORDS))}
 
 
-def _hashes(terms: Iterable[str]) -> bytes:
-    return b"".join([crc32(term.encode()).to_bytes(4, "little") for term in terms])
+def _code(term: str) -> bytes:
+    code = _STOP_CODES.get(term)
+    return (max(crc32(term.encode()), _LEAST_HASH) if code is None else code).to_bytes(4, "little")
 
 
-def _pack(word: str) -> tuple[bytes, bytes]:
-    terms, stopped = analyse(word)
-    return _hashes(terms), bytes(map(_STOP_CODES.__getitem__, stopped))
+_packed = WordCache(lambda word: b"".join(map(_code, chain(*analyse(word)))))
 
 
-_packed = WordCache(_pack)
-
-
-def encode(text: str) -> tuple[bytes, bytes]:
-    """The codes of a text's terms and of its stop words."""
-    words = list(_packed.over(text))
-    return b"".join([word[0] for word in words]), b"".join([word[1] for word in words])
+def encode(text: str) -> bytes:
+    """The codes of a text's terms and stop words."""
+    return b"".join(_packed.over(text))
 
 
 def bm25(counts: ArrayLike, relative_lengths: ArrayLike, idf: ArrayLike) -> Scores:
@@ -61,7 +60,7 @@ class LexicalIndex:
 
     def __init__(self, texts: Iterable[str] = (), *, earlier: Sequence[Bags] = ()) -> None:
         """`earlier` is what `frozen` gave. Those rows come before the texts."""
-        terms, stopped = earlier or (Bags.empty("<u4"), Bags.empty(np.uint8))
+        terms, stopped = earlier or (Bags.of((), _CODE), Bags.of((), _STOP_CODE))
         self._terms, self._stopped = GrowingBags(terms), GrowingBags(stopped)
         self._lengths = Column(np.diff(self.bags.bounds).astype(np.float32))
         self.postings: Postings | None = None
@@ -84,19 +83,21 @@ class LexicalIndex:
     def nbytes(self) -> int:
         return self._terms.nbytes + self._stopped.nbytes + self._lengths.nbytes
 
-    def add(self, encoded: Sequence[tuple[bytes, bytes]]) -> None:
+    def add(self, encoded: Sequence[bytes]) -> None:
         """Append a row for each result of `encode`."""
-        self._terms.extend([terms for terms, _ in encoded])
-        self._stopped.extend([stopped for _, stopped in encoded])
-        self._lengths.extend([len(terms) // 4 for terms, _ in encoded])
+        words = Bags.of(encoded, _CODE)
+        terms, stopped = words.split(words.codes >= _LEAST_HASH)
+        self._terms.extend(terms)
+        self._stopped.extend(stopped)
+        self._lengths.extend(terms.bounds[1:] - terms.bounds[:-1])
 
     def query(self, terms: Iterable[str]) -> "LexicalQuery":
         """Search the rows there are now, for what `text.query_terms` gave."""
         distinct = list(dict.fromkeys(terms))
         if distinct and all(term in _STOP_CODES for term in distinct):
-            codes = np.array([_STOP_CODES[term] for term in distinct], np.uint8)
+            codes = np.array([_STOP_CODES[term] for term in distinct], _STOP_CODE)
             return LexicalQuery(self, distinct, codes, self._stopped.bags, None)
-        hashes = np.frombuffer(_hashes(distinct), "<u4")
+        hashes = np.frombuffer(b"".join(map(_code, distinct)), _CODE)
         if len(distinct) > MAX_TERMS:
             kept = self._rarest(hashes)
             distinct, hashes = [distinct[index] for index in kept], hashes[kept]

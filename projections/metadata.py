@@ -23,10 +23,15 @@ def _canonical(value: Any) -> Any:
     return value
 
 
+def _digest(key: str, value: Any) -> bytes:
+    return blake2b(ascii((key, value)).encode(), digest_size=DIGEST.itemsize).digest()
+
+
 def _digests(key: str, value: Any) -> bytes:
+    if type(value) is str:
+        return _digest(key, value)
     values = value if isinstance(value, list | tuple) and value else (value,)
-    entries = (ascii((key, _canonical(each))).encode() for each in values)
-    return b"".join([blake2b(entry, digest_size=DIGEST.itemsize).digest() for entry in entries])
+    return b"".join([_digest(key, _canonical(each)) for each in values])
 
 
 def encode_metadata(metadata: Mapping[str, Any]) -> bytes:

@@ -22,7 +22,7 @@ from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 
 T = TypeVar("T")
-Digested = tuple[tuple[bytes, bytes], tuple[Any, ...], bytes]
+Digested = tuple[bytes, tuple[Any, ...], bytes]
 
 # A bank of fewer rows is read again faster than a process starts, so it is never saved.
 SMALL_BANK = 2048
@@ -38,7 +38,7 @@ _RULES = crc32(repr((TERMS_VERSION, anchors.TRAITS_VERSION, anchors.TRAITS.descr
 _ROWS = f"rows-{_RULES:08x}"
 _POSTINGS = f"postings-{TERMS_VERSION}"
 _BAGS = ("metadata", "terms", "stopped")
-_ERASED: Digested = (b"", b""), np.zeros(1, anchors.TRAITS).tolist()[0], b""
+_ERASED: Digested = b"", np.zeros(1, anchors.TRAITS).tolist()[0], b""
 
 
 async def read_snapshot(path: Path | None, read: Callable[[Path], T]) -> T | None:
@@ -99,7 +99,7 @@ class TextProjection:
 
     def __init__(self, view: BankView) -> None:
         self._view = view
-        nothing = _Rows(np.empty(0, anchors.TRAITS), [Bags.empty(DIGEST)])
+        nothing = _Rows(np.empty(0, anchors.TRAITS), [Bags.of((), DIGEST)])
         self.lexical, self.traits, self.metadata = nothing.growing()
         self._loaded = False
         # How many rows each snapshot covers, or would have, had the disk not refused it.
@@ -163,7 +163,7 @@ class TextProjection:
         words, traits, metadata = zip(*[found.get(p, _ERASED) for p in positions], strict=True)
         self.traits.extend(list(traits))
         self.lexical.add(words)
-        self.metadata.extend(metadata)
+        self.metadata.extend(Bags.of(metadata, DIGEST))
 
     async def save(self) -> None:
         """Extend the postings towards the saved rows if they lag, or else save the rows."""
