@@ -139,7 +139,7 @@ async def _show_removal(arguments: Namespace, bank: Bank, removal: Removal, did:
     for id in removal.ids[:_LISTED]:
         # Whoever is deciding needs the words, and `why` has them even for what was forgotten.
         item = (await bank.why(id)).links[0].item if arguments.dry_run else None
-        say(Styled(id, "cyan"), item and one_line(item.text), indent=2)
+        say(Styled(id, "cyan"), one_line(item.text) if item else None, indent=2)
     if len(removal.ids) > _LISTED:
         say(f"and {len(removal.ids) - _LISTED:,} more, which --json lists", indent=2)
     if removal.restored:

@@ -40,8 +40,8 @@ async def import_(arguments: Namespace) -> int:
                 warn(f"{problem.place}: {problem.reason}", "error")
             if not arguments.json:
                 _show_import(report)
-            wait = None if paid or source.total_bytes <= _SETTLE_UP_TO_BYTES else 0
-            left = [await _follow_up(arguments, store, bank, wait, paid) for bank in report.banks]
+            arguments.no_wait |= source.total_bytes > _SETTLE_UP_TO_BYTES and not paid
+            left = [await _follow_up(arguments, store, bank, None, paid) for bank in report.banks]
     pending = Pending(
         vectors=sum(p.vectors for p in left),
         sessions=sum(p.sessions for p in left),
@@ -177,10 +177,10 @@ async def _follow_up(
         pending = (await bank.status()).pending
     else:
         pending = await _settle(bank, timeout, backlog=paid)
-    # The bank's own reasons would blame the settings and the time limit that were chosen here.
+    # The bank's own reasons would blame a setting that was chosen here.
     if pending and (remote or (pending.sessions and _has_paid_writer(config) and not paid)):
         advice = "That calls a model: start it with `dreamfold settle --backlog`."
-    elif pending and (arguments.no_wait or timeout == 0):
+    elif pending and arguments.no_wait:
         advice = "Words are searchable now, and `dreamfold settle` does the rest."
     else:
         return pending
