@@ -149,7 +149,9 @@ def _call(item: Fields, built_in: str | None = None) -> Part:
     tool = body.get("name") or built_in
     if not tool or not isinstance(tool, str):
         raise InputError("a tool call has no name.")
-    arguments: object = next((body[key] for key in _ARGUMENTS if body.get(key) not in (None, "")), {})
+    arguments: object = next(
+        (body[key] for key in _ARGUMENTS if body.get(key) not in (None, "")), {}
+    )
     call_id = item.get("call_id") or item.get("id")
     return Part("tool_call", f"{tool}({_readable_json(arguments)})", tool, call_id)
 
