@@ -26,13 +26,19 @@ from benchmarks.faults.stores import open_store, snapshots_from
 from benchmarks.faults.writer import BANKS, DEFECTS, PHASES, SNAPSHOTS_FROM, Life, live
 
 WRITERS = 4
-KILLS_A_STORE = 40
+KILLS_A_STORE = 50
 _PATIENCE_SECONDS = 120
 
 # A writer is forked from a process that has imported everything and opened nothing.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["benchmarks.faults.writer", "filelock", "usearch.index", "apscheduler.schedulers.asyncio"]
+    [
+        "benchmarks.faults.writer",
+        "filelock",
+        "usearch.index",
+        "numpy.random",
+        "anyio._backends._asyncio",
+    ]
 )
 
 

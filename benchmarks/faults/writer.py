@@ -1,6 +1,7 @@
 """One writer's life: it works on the store without pause until it is killed."""
 
 import asyncio
+import gc
 import inspect
 import logging
 import multiprocessing
@@ -58,6 +59,7 @@ def live(life: Life, running, lasted, alarm: Connection) -> None:
 
     `alarm` is told when the aimed phase begins, and `lasted` how long it took if it ended.
     """
+    gc.freeze()  # Or collecting would copy every page that is shared with the parent.
     threading.Thread(target=_end_with_the_harness, daemon=True).start()
     ledger = Ledger.read(life.folder / "ledger")
     writer = _Writer(life, ledger)
@@ -110,13 +112,14 @@ class _Writer:
     def __init__(self, life: Life, ledger: Ledger) -> None:
         self._life, self._ledger = life, ledger
         self._draw = random.Random(life.seed)
-        self.steps_left = self._draw.randrange(4)
+        self.steps_left = self._draw.randrange(3)
 
     async def run(self) -> None:
         aim = self._life.aim
         aimed = {"append": self._write, "index save": self._save, "dream": self._dream}
         steps = (self._write, self._write, self._write, self._recall, self._erase, self._dream)
-        async with open_store(self._life.folder / "store", background=True) as self._store:
+        path, background = self._life.folder / "store", self._draw.random() < 0.25
+        async with open_store(path, background=background) as self._store:
             for write in self._own():
                 if write.keyed and write.name not in self._ledger.stored:
                     await self._send(write)
