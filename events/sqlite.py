@@ -176,10 +176,7 @@ class SqliteLog:
     async def scrub(self) -> None:
         ((blocked, _, _),) = await self._alone("PRAGMA wal_checkpoint(TRUNCATE)")
         if blocked:
-            raise StoreError(
-                "The erased text is no longer served, but a long read by another program keeps "
-                "it in SQLite's write-ahead file. Let that read end: the next open clears it."
-            )
+            raise StoreError("A long read keeps erased text in SQLite's write-ahead file.")
 
     def lease(
         self, kind: str, bank: str, *, wait: bool = True

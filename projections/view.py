@@ -214,7 +214,7 @@ class BankView:
             try:
                 head = self.state.facts.head
                 return await in_thread(self._snapshots.save, name, head, write)
-            except OSError as error:
+            except (OSError, ValueError) as error:  # The latter is how tantivy says it.
                 logger.warning("An index could not be saved, and stays in memory: %s", error)
                 return None
 

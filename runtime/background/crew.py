@@ -51,7 +51,10 @@ class Crew:
 
     async def keep_watch(self) -> None:
         """Finish any interrupted erasure now, and follow those of other processes from here on."""
-        await self.scrub()
+        try:
+            await self.scrub()
+        except StoreError as error:
+            logger.warning("An erasure is unfinished, and will be tried again: %s", error)
         self._spawn(self._watch())
 
     def start(self, *, for_all: bool = False, backlog: bool = False) -> None:
@@ -87,7 +90,14 @@ class Crew:
 
     async def after_erasure(self, bank: OpenBank) -> None:
         """Clear the files, and have the rules make again the memories that went with the rest."""
-        await self._within(None, self.scrub([bank.key]))
+        try:
+            await self._within(None, self.scrub([bank.key]))
+        except StoreError as error:
+            raise StoreError(
+                "The erasure is recorded and its text is no longer served, but that text is still "
+                "in the store's files. Check the disk's free space, and that no other program is "
+                "in a long read of the log. Then erase again, or open the store again."
+            ) from error
         await bank.refresh()
         if not self._services.models.writer:
             await self.write_now(bank)
