@@ -130,6 +130,7 @@ class Bank:
     ) -> Pending:
         """Wait for vectors and the writer, and return what is still pending, and why.
 
+        A `timeout` of 0 starts neither.
         `backlog` lets the writer's model take imported sessions. `indexes` also waits until the
         indexes are saved, however long that takes: after a large import, the next open is quick.
         """

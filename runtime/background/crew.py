@@ -121,7 +121,7 @@ class Crew:
             if "embed" not in self._failures.get(bank.key, ()):  # Those of the new memories.
                 await self._try("embed", bank, jobs.embed(bank, wait=True))
 
-        in_time = await self._within(timeout, work())
+        in_time = timeout == 0 or await self._within(timeout, work())
         if indexes:
             await self._within(None, self._try("upkeep", bank, jobs.upkeep(bank, index=True)))
         return in_time

@@ -40,8 +40,8 @@ async def import_(arguments: Namespace) -> int:
                 warn(f"{problem.place}: {problem.reason}", "error")
             if not arguments.json:
                 _show_import(report)
-            arguments.no_wait |= source.total_bytes > _SETTLE_UP_TO_BYTES and not paid
-            left = [await _follow_up(arguments, store, bank, None, paid) for bank in report.banks]
+            wait = 0 if source.total_bytes > _SETTLE_UP_TO_BYTES and not paid else None
+            left = [await _follow_up(arguments, store, bank, wait, paid) for bank in report.banks]
     pending = Pending(
         vectors=sum(p.vectors for p in left),
         sessions=sum(p.sessions for p in left),
@@ -173,14 +173,14 @@ async def _follow_up(
     """Embed and write, as far as that is free or was asked for."""
     bank, config = store.bank(name), store.config
     remote = config.embedder.provider == "litellm" and not paid
-    if arguments.no_wait or remote:
+    if arguments.no_wait:
         pending = (await bank.status()).pending
     else:
-        pending = await _settle(bank, timeout, backlog=paid)
+        pending = await _settle(bank, 0 if remote else timeout, backlog=paid)
     # The bank's own reasons would blame a setting that was chosen here.
     if pending and (remote or (pending.sessions and _has_paid_writer(config) and not paid)):
         advice = "That calls a model: start it with `dreamfold settle --backlog`."
-    elif pending and arguments.no_wait:
+    elif pending and (arguments.no_wait or timeout == 0):
         advice = "Words are searchable now, and `dreamfold settle` does the rest."
     else:
         return pending
@@ -191,7 +191,7 @@ async def _settle(bank: Bank, timeout: float | None, *, backlog: bool = False) -
     work = asyncio.ensure_future(bank.settle(timeout, backlog=backlog, indexes=True))
     most = 0
     try:
-        with progress("Embedding and writing") as advance:
+        with progress("Indexing" if timeout == 0 else "Embedding and writing") as advance:
             while not (await asyncio.wait([work], timeout=_POLL_SECONDS))[0]:
                 pending = (await bank.status()).pending
                 most = max(most, left := pending.vectors + pending.sessions)
