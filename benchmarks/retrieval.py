@@ -29,7 +29,7 @@ DEPTH = 50
 BUDGETS = (500, 1_500)
 # A distractor is one of a gold turn's nearest turns, at least this close, from another session.
 NEAREST, LOOK_ALIKE = 10, 0.6
-_FRAME = {"person", "named_first", "i", "you", "first_hand", "setting", "recency"}
+_FRAME = {"person", "named_first", "i", "you", "first_hand", "setting", "recency", "tells_change"}
 _FRAME |= {"dated", "in_window", "near_window", "in_order", "next_in_order", "only_the_event"}
 _EPISODES_ONLY = {"writer": {"enabled": False}}
 

@@ -27,7 +27,7 @@ from dreamfold.projections.state import BankState
 from dreamfold.projections.text import terms
 
 # Saved indexes hold traits, so any change to the rules below must raise this.
-TRAITS_VERSION = 4
+TRAITS_VERSION = 5
 TRAITS = np.dtype(
     [
         ("start", "i8"),  # The event time in microseconds, or zeros.
@@ -39,7 +39,7 @@ TRAITS = np.dtype(
         ("manner", "u8"),  # A signed byte for each field of `Manner`.
     ]
 )
-_MANNER = struct.Struct("7bx")
+_MANNER = struct.Struct("8b")
 _ONE = 32
 
 # What a text is like shows early, and reading no further bounds the cost of a long one.
@@ -51,6 +51,10 @@ _NAME = re.compile(r'[a-z] "?[A-Z][a-z]')
 # How a standing instruction starts, and how a lasting wish is put.
 _RULES = ("Always ", "Never ", "always ", "never ", "Please always ", "Please never ", "Prefers ")
 _WISHES = (" prefer", "rom now on", ' asked: "', "今後は")
+_CHANGES = (
+    *(" now", " moved ", " changed ", " switched ", " updated ", " rescheduled ", " no longer"),
+    *(" instead", " anymore", " sold ", " quit ", " stopped ", "変更", "変わ"),
+)
 _TOPIC_WORDS = 3
 
 
@@ -88,10 +92,12 @@ class Manner(NamedTuple):
     named: Scores
     # It gives a standing instruction or states a preference.
     standing: Scores
+    # It tells of a change.
+    changes: Scores
 
 
 def read_manner(column: NDArray[np.uint64]) -> Manner:
-    values = column.view(np.int8).reshape(-1, 8).T[:-1].astype(np.float32, order="C")
+    values = column.view(np.int8).reshape(-1, 8).T.astype(np.float32, order="C")
     values[:2] /= _ONE
     return Manner(*values)
 
@@ -143,6 +149,7 @@ def traits(item: Item) -> tuple[Any, ...]:
         bool(_NUMBER.search(text)),
         bool(_NAME.search(text)),
         text.startswith(_RULES) or any(map(text.__contains__, _WISHES)),
+        any(map(text.__contains__, _CHANGES)),
     )
     return (
         to_micros(when.start) if when else 0,

@@ -13,13 +13,18 @@ from dreamfold.projections.items import Item, to_micros
 _OPENING = 600
 _NAME = r"[A-Z][\w&-]+"
 _WHO = rf"(?P<who>\b(?:[Ii]|[Ww]e|[Tt]he user|(?:[Mm]y|[Tt]he user's|{_NAME}'s) [a-z]+|{_NAME}))"
-_NOW = r"(?:['’](?:m|ve|re|s)| (?:am|are|is|have|has|just|now|still|currently|recently|finally|since))*"
+_NOW = (
+    r"(?:['’](?:m|ve|re|s)"
+    r"| (?:am|are|is|have|has|just|now|still|currently|recently|finally|since))*"
+)
 _PROPER = rf"(?:the )?(?P<value>{_NAME})"
 _ATTRIBUTES = (
     r"(?:favou?rite \w+|(?:(?!new )\w+ )?(?:address|number|email)|name|age|job title|manager|boss"
     r"|landlord|doctor|dentist|time ?zone|salary|rent)"
 )
-_ME = frozenset({"i", "we", "my", "our", "the user", "the user's", "私", ""})
+_ME = frozenset(
+    {"i", "we", "my", "our", "the user", "the user's", "", *"私僕俺今", "現在", "ユーザー"}
+)
 _NOBODY = frozenset({"he", "she", "they", "it", "you", "who", "that", "this", "the"})
 
 # Each rule has words that a text must hold, which spares most texts its pattern.
@@ -30,7 +35,8 @@ _RULES = [
             "home",
             (" live in", " lives in", " living in", " moved ", " relocated ", " based in"),
             rf"{_WHO}{_NOW} (?:(?:lives?|living|based) in"
-            rf"|(?:moved|relocated)(?: back| from {_NAME})? to) {_PROPER}(?![\w&-]| from {_NAME}| for \w+ing)",
+            rf"|(?:moved|relocated)(?: back| from {_NAME})? to) {_PROPER}"
+            rf"(?![\w&-]| from {_NAME}| for \w+ing)",
         ),
         (
             "employer",
@@ -79,7 +85,7 @@ def matter_of(item: Item) -> tuple[int, int, int]:
 def _person(who: str, speaker: str | None) -> str:
     """One spelling for "I", "my sister", "the user's sister" and "Ana's sister"."""
     me = speaker.lower().partition(" ")[0] if speaker else "user"
-    if who in _ME or who in ("今", "現在", "僕", "俺"):
+    if who in _ME:
         return me
     owner, _, relative = who.rpartition(" ")
     return f"{me if owner in _ME else owner} {relative}".replace("'s", "") if owner else who

@@ -10,7 +10,8 @@ _QUOTED = re.compile(r'["“「『]([^\W\d_a-z][^"“”」』\n]{1,40})["”」
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n])\W*$")
 _PLACE = re.compile(
     r"\b(?:in|at|near|around|visit(?:ed|ing)?|(?:back|came|moved?|flew|flight) from"
-    r"|(?:go|goes|going|went|been|moved?|moving|trip|flew|fly|flight|ferry|train|drove|travel\w*) to)"
+    r"|(?:go|goes|going|went|been|moved?|moving|trip"
+    r"|flew|fly|flight|ferry|train|drove|travel\w*) to)"
     rf" (?:the )?({_RUN.pattern})"
     r"|([一-龯ァ-ヶー]{2,10})(?:へ|に(?=行|住|引)|で(?![すしはもき]))"
 )

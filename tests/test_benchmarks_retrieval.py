@@ -112,8 +112,8 @@ async def test_refitting_reads_signals_back_and_finds_those_that_tell(conversati
     fitted = dict(zip(FITTED, refit.fit(examples), strict=True))
     assert fitted["in_window"] > 0.5
     assert fitted["standing_wish"] == 0
-    source = refit.rewritten('{"words": 1.0, "memory": 0.5}', np.full(len(FITTED), 2.5))
-    assert source == '{"words": 2.5, "memory": 0.5}'
+    source = refit.rewritten('{"words": 1.0, "you": 0.5}', np.full(len(FITTED), 2.5))
+    assert source == '{"words": 2.5, "you": 0.5}'
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,7 @@ def test_position_in_the_history(query, position):
         ("what broke during the storm", Relation("during", "the storm")),
         ("予約の後に何を食べた？", Relation("after", "予約")),
         ("What did I eat before 9 June?", None),
+        ("猫の名前は？", None),
         ("Who looks after the cat?", None),
         ("Have I been here before?", None),
     ],
@@ -111,6 +112,8 @@ def test_relations_to_other_events(query, relation):
         ("Which knife is used to cut bread?", None),
         ("What did I say in our previous conversation?", None),
         ("今日は何をした？", None),
+        ("猫の名前は？", None),
+        ("何を飼っていますか", None),
     ],
 )
 def test_current_against_past_state(query, state):

@@ -243,20 +243,19 @@ async def test_a_large_bank_is_ranked_as_a_small_one_is(open_store, monkeypatch)
     async with open_store(writer={"enabled": False}) as store:
         bank = store.bank("ana")
         for day in range(1, 29):
-            chatter = [f"We had soup number {day * 100 + n} at the inn" for n in range(30)]
+            chatter = ["We had soup at the inn"] * 30
             talk = [*chatter, f"Which boat did you take, {day}?", f"The Heron, berth {day}."]
             await bank.observe(talk, session=str(day), at=date(2024, 2, day))
         await bank.settle()
-        queries = [
-            "Which boat did I take on 9 February 2024?",
-            "What soup did we have on 3 Feb 2024?",
-        ]
-        whole = [texts(await bank.recall(query, k=2)) for query in queries]
+        query = "Which boat did I take on 9 February 2024?"
+        whole = await bank.recall(query, k=2)
         monkeypatch.setattr(pool, "WHOLE_BANK", 10)
         monkeypatch.setattr(recalling, "_INLINE_ROWS", 10)
-        pooled = [texts(await bank.recall(query, k=2)) for query in queries]
-    assert set(pooled[0]) == set(whole[0]) == {"Which boat did you take, 9?", "The Heron, berth 9."}
-    assert all(" number 3" in text for text in pooled[1] + whole[1])
+        pooled = await bank.recall(query, k=2)
+        soups = await bank.recall("What soup did we have on 3 February 2024?")
+    assert texts(pooled) == texts(whole)
+    assert set(texts(pooled)) == {"Which boat did you take, 9?", "The Heron, berth 9."}
+    assert {evidence.at.day for evidence in soups} == {3}
 
 
 async def test_a_reranker_adds_its_opinion_and_its_failure_only_a_note(open_store):

@@ -184,6 +184,14 @@ async def test_now_favours_the_later_of_two_statements(opened):
         assert "Fiat" in await best(bank, "What was my car originally?")
 
 
+async def test_news_of_a_change_answers_a_question_in_the_present_tense(opened):
+    said = [(7, 7, "The team meeting moved to Thursdays"), (2, 2, "The team meeting is on Mondays")]
+    async with opened as store:
+        bank = await told(store, *said)
+        assert "Thursdays" in await best(bank, "When is the team meeting?")
+        assert "Mondays" in await best(bank, "When was the team meeting in February?")
+
+
 async def test_unrelated_facts_do_not_supersede_each_other(opened):
     async with opened as store:
         said = [(1, 1, "Oren works at Halvik Tools"), (2, 1, "Oren volunteers at the seed library")]

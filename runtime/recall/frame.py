@@ -62,30 +62,36 @@ _WE_TALKED = r"(?:we|you and i) (?:talked|spoke|chatted)"
 _RANK = rf"second to last|{'|'.join(_ORDINALS)}|earliest|last|latest|previous|most recent|current"
 _POSITION = re.compile(
     rf"\b(?:(?:in|during|from) )?(?:(?:our|the) {_TALK} (before last)"
-    rf"|(?:our (?:very )?|the (?:very )?|(?=last))({_RANK}) (?:{_TALK}(?! (?:of|with|at|about|on|where))|time {_WE_TALKED}(?! about \w))"
+    rf"|(?:our (?:very )?|the (?:very )?|(?=last))({_RANK}) "
+    rf"(?:{_TALK}(?! (?:of|with|at|about|on|where))|time {_WE_TALKED}(?! about \w))"
     rf"|(this) {_TALK}|when we (first) (?:talked|spoke|chatted)|(?<!the )(last) time(?=\W*$)"
     rf"|(a|{'|'.join(_COUNTS)}|\d{{1,3}}) {_TALK}s? (?:ago|back))\b"
     r"|(最初|初め|初回|前々回|前回|最後|今回)て?の(?:会話|セッション|チャット)で?|(前々回|前回)(?=[、は話何])",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
+# Most queries have none of these, which spares them the patterns.
+_POSITION_HINT = re.compile("conversation|chat|session|time|first|回|最|初")
+_RELATION_HINT = re.compile("before|prior|after|since|during|後|あと|前")
 _RELATION = re.compile(
     r"\b(before|prior to|(?<!look )(?<!looks )(?<!named )after|since|during) "
     r"((?:the|my|our|his|her|their|i|we|he|she|they|\w+ing|(?-i:[A-Z])\w+)\b[^,.;?!]{3,80})"
-    r"|([^\s、。はに]{2,20}?)の?(後|あと|前)(?:に|で|は|、)",
+    r"|([^\s、。はに]{2,20}?)(?:の|(?<=[ただるくう]))(後|あと|前)(?:に|で|は|、)",
     re.IGNORECASE,
 )
 _SIDES: dict[str, Side] = {"before": "before", "prior to": "before", "前": "before"}
 _CURRENT = re.compile(
     r"\b(?:now|nowadays|current(?:ly)?|these days|at (?:the moment|present)|latest|still|any ?more"
-    r"|most recent(?:ly)?)\b|現在|最新|いま|今(?![日週月年朝夜回度])"
+    r"|most recent(?:ly)?)\b|現在|最新|いま(?![すせし])|今(?![日週月年朝夜回度])"
 )
 _PAST = re.compile(
-    r"\b(?:(?<!is )(?<!be )(?<!are )(?<!was )used to|did \w+ use to|previous(?:ly)?|former(?:ly)?|originally"
-    r"|at first|in the past|my old|before(?: that)?(?=\W*$))\b|以前|昔|前は"
+    r"\b(?:(?<!is )(?<!be )(?<!are )(?<!was )used to|did \w+ use to"
+    r"|previous(?:ly)?|former(?:ly)?|originally"
+    r"|at first|in the past|my old|before(?: that)?(?=\W*$))\b|以前|昔|(?<![名午])前は"
 )
 _YOU = re.compile(
-    r"\b(?:(?:did|have|had) you|you(?:'ve| have| had| \w+ly)? (?:\w+[^e\W]ed|said|told|gave|wrote|made"
-    r"|sent|found)|your (?:\w+ )?(?:advice|answer|suggestions?|recommendations?|reply)|assistant"
+    r"\b(?:(?:did|have|had) you|you(?:'ve| have| had| \w+ly)? "
+    r"(?:\w+[^e\W]ed|said|told|gave|wrote|made|sent|found)"
+    r"|your (?:\w+ )?(?:advice|answer|suggestions?|recommendations?|reply)|assistant"
     r"(?:'s| \w+ed| say| said| suggest| recommend))\b|あなた[がの]"
 )
 _I = re.compile(r"\b(?:i|my|mine|myself|the user)\b|私|僕|わたし")
@@ -98,7 +104,7 @@ def read_frame(query: str, now: datetime, people: People) -> Frame:
     lower = text.lower()
     cut: list[Span] = []
     position = None
-    if found := _POSITION.search(text):
+    if _POSITION_HINT.search(lower) and (found := _POSITION.search(text)):
         word = found[found.lastindex or 0].lower()
         position = -int(word) if word.isdecimal() else _PLACES[word]
         cut.append(found.span())
@@ -113,16 +119,18 @@ def read_frame(query: str, now: datetime, people: People) -> Frame:
     need = _edited(query, removed | _as_addressed(text, [span for _, span in named]))
     # Two times in one query are two things to find, so the window takes in both.
     time = hull([cue.interval for cue in cues])
+    entities = names_in(need[:_READ])
+    places = places_in(need[:_READ]) if entities or not need.isascii() else ()
     return Frame(
         need=need,
         time=time,
         time_words=text[cues[0].span[0] : cues[-1].span[1]] if cues else None,
         participants=tuple(dict.fromkeys(name for name, _ in named)),
         role="assistant" if _YOU.search(lower) else "user" if _I.search(lower) else None,
-        place=next(iter(places_in(need[:_READ])), None),
-        entities=names_in(need[:_READ]),
+        place=places[0] if places else None,
+        entities=entities,
         position=position,
-        relation=_relation(timeless),
+        relation=_relation(timeless) if _RELATION_HINT.search(rest) else None,
         state="current" if _CURRENT.search(rest) else "past" if _PAST.search(rest) else None,
     )
 

@@ -7,17 +7,13 @@ from dreamfold.projections.text import query_terms, terms
 from dreamfold.recall.frame import Frame
 from dreamfold.recall.people import People
 
-_TELLING = frozenset(
-    terms(
-        "ask chat conversation cover discuss discussion mention said say speak spoke talk tell told"
-    )
-)
+_TELLING = frozenset(terms("ask chat conversation discuss discussion mention say speak talk tell"))
 # Words for the asking and the telling, which the evidence itself seldom holds.
 ASKING = _TELLING | frozenset(
     terms(
-        """according after anything before describe during everything give happen kind likely list
-        long many might much often only order please recap recent recently remember remind some
-        summarise summarize summary thing throughout topic type up"""
+        """according after anything before cover describe during everything give happen kind
+        likely list long many might much often only order please recap recent recently
+        remember remind some summarise summarize summary thing throughout topic type up"""
     )
 )
 _ASKING_IN_JAPANESE = re.compile(
@@ -34,7 +30,10 @@ _SHAPES = {
     "history": r"\b(?:did|have i|was|were)\b",
     "summary": r"\b(?:summar|overview|recap)|まとめ|要約",
     "shared": r"\b(?:remind me|we (?:discussed|talked)|our \w+ (?:chat|conversation))\b",
-    "question": r"[?？]|^\W*(?:wh|how|(?:did|do|does|is|are|was|has|have|tell|list|can)\b)|[かの]。?$",
+    "question": r"\?|^\W*(?:wh|how|(?:did|do|does|is|are|was|has|have|tell|list|can)\b)",
+    # Outside the Latin script, an embedder is less to be relied on than the words themselves.
+    "other_script": "[\u0370-\u1fff\u3040-\ud7a3]",
+    "present": r"\b(?:is|are|am|do|does)\b",
     "overview": r"\b(?:timeline|(?:in|the) order|throughout|over time|so far|across|evolved?"
     r"|progressed)\b",
     "several": r"\b(?:list|both|all|how many (?:times|different)|what (?:are|were)"
@@ -61,6 +60,8 @@ class Need(NamedTuple):
     names: list[str]
     # It is a question, whose answer may hold none of its words, rather than words to look up.
     question: bool
+    # It asks how things stand, so news of a change matters.
+    present: bool
     # It wants a time, a number or a name.
     when: bool
     amount: bool
@@ -93,7 +94,9 @@ def read_need(query: str, frame: Frame, people: People) -> Need:
         speakers=speakers,
         subject=[code for code, name in zip(speakers, names, strict=True) if name == names[0]],
         names=[term for name in names for term in name],
-        question="question" in shapes,
+        question="question" in shapes and "other_script" not in shapes,
+        present=frame.state == "current"
+        or ("present" in shapes and "history" not in shapes and not (frame.time or frame.state)),
         when="when" in shapes,
         amount="amount" in shapes,
         name="name" in shapes,

@@ -153,7 +153,7 @@ def _find_event(scope: Scope, search: Search) -> int | None:
 async def _rerank(
     reranker: Reranker, query: str, ranking: Ranking, depth: int, scope: Scope, view: BankView
 ) -> Ranking:
-    """Add the reranker's opinion as one more signal. It reads no dates, so it may not decide alone."""
+    """Add the reranker's scores as a signal. It reads no dates, so it has only a vote."""
     positions = scope.position[ranking.rows[:depth]].tolist()
     items = await view.items(positions)
     texts = [f"{item.speaker}: {item.text}" if item.speaker else item.text for item in items]
@@ -171,11 +171,13 @@ async def _evidence(
     ranking: Ranking, scope: Scope, view: BankView, frame: Frame, query: str, k: int
 ) -> list[Evidence]:
     choices = choose(ranking, scope, frame, query, k)
-    by_position = {int(scope.position[choice.row]): choice for choice in choices}
+    rows = np.array([choice.row for choice in choices], np.intp)
+    by_position = dict(zip(scope.position[rows].tolist(), choices, strict=True))
+    may_lapse = bool(view.state.facts.corrected_by) or scope.matter[rows].any()
     evidence = []
     for item in await view.items(by_position):
         choice = by_position[item.position]
-        later = successor(scope, choice.row)
+        later = successor(scope, choice.row) if may_lapse else None
         superseded_by = None if later is None else view.id_of(int(scope.position[later]))
         evidence.append(Evidence(item, choice, superseded_by, view.state))
     return evidence

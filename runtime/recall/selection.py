@@ -1,4 +1,4 @@
-"""The last stage: the k results, with repeats put behind and what holds ahead of what has lapsed."""
+"""The last stage: k results, with what holds ahead of what has lapsed, and repeats behind."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Choice(NamedTuple):
 
     def reasons(self) -> dict[str, float]:
         parts = self.ranking.parts[:, self.place].tolist() if self.place >= 0 else []
-        reasons = {name: part for name, part in zip(self.ranking.signals, parts, strict=False)}
+        reasons = dict(zip(self.ranking.signals, parts, strict=False))
         if self.moved:
             reasons[self.moved] = self.score - sum(parts)
         ordered = sorted(reasons.items(), key=lambda reason: -abs(reason[1]))
@@ -43,7 +43,8 @@ def choose(ranking: Ranking, scope: Scope, frame: Frame, query: str, k: int) -> 
     for choice in choices:
         position = int(scope.position[choice.row])
         stands_for = _restated(scope, position)
-        if position in restated or not taken.isdisjoint(stands_for):
+        # A memory with several sources says more than any one of them, and keeps the others out.
+        if position in restated or (len(stands_for) == 1 and stands_for <= taken):
             repeats.append(choice)
             continue
         chosen.append(choice)

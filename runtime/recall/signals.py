@@ -14,13 +14,13 @@ from dreamfold.projections.items import to_micros
 from dreamfold.projections.state import ROLES
 from dreamfold.recall.need import ASKING
 from dreamfold.recall.pool import Pool, Search
-from dreamfold.recall.scope import EPISODE, Scope
+from dreamfold.recall.scope import EPISODE, SEMANTIC, Scope
 from dreamfold.recall.validity import Validity
 
 Signals = dict[str, Scores | Mask]
 
-_ASSISTANT = ROLES.index("assistant")
-_ASKING_WEIGHT = 0.3
+_ASSISTANT, _WRITER = ROLES.index("assistant"), ROLES.index("writer")
+_ASKING_WEIGHT, _EVENT_WEIGHT = 0.3, 0.6
 # How much of a word counts when it is said in each of `Pool.around`'s turns.
 _CARRIED = np.array([1, 0.8, 0.7, 0.5, 0.55, 0.5], np.float32)[:, None]
 # A few cosines do not show how widely cosines vary, so this many typical ones are added.
@@ -47,7 +47,14 @@ class Measures:
     def content(self) -> None:
         """The row's own words and meaning, and those of the passage around it."""
         words, signals, terms = self._search.words, self.signals, self._terms
-        emphasis = np.array([_ASKING_WEIGHT if t in ASKING else 1 for t in words.terms], np.float32)
+        event = self._need.event
+        emphasis = np.array(
+            [
+                _ASKING_WEIGHT if t in ASKING else _EVENT_WEIGHT if t in event else 1
+                for t in words.terms
+            ],
+            np.float32,
+        )
         terms[:, :-1] = words.weights(self._rows)
         own = _of_best(emphasis @ terms[:, :-1])
         shares = words.idf * emphasis
@@ -58,6 +65,7 @@ class Measures:
         signals["passage"] = _of_best(emphasis @ around.max(axis=1))
         signals["meaning"] = meaning = _meaning(self._search.meaning, self._rows, own)
         self._match[:-1] = (own + np.maximum(meaning, 0)) / 2
+        signals["own_match"] = self._match[:-1] * (1 - self._trust)
 
     def conversation(self) -> None:
         """What a row inherits from the turns and the session that it stands in."""
@@ -81,21 +89,24 @@ class Measures:
         if names := self._search.names:
             asked = np.zeros(scope.speaker_count + 1, np.bool_)
             asked[need.speakers] = True
-            speakers = scope.speaker[rows]
-            speaks = asked[speakers]
-            # To name the person one is talking with is to address them, not to tell of them.
-            addressed = np.append(speaks, False).take(self._pool.around[1::3]).any(axis=0)
-            told_of = names.counts(rows).any(axis=0) & (~addressed | (scope.kind[rows] != EPISODE))
-            signals["person"] = speaks | told_of
+            speakers, around = scope.speaker[rows], self._pool.around[1::3]
+            person = signals["person"] = asked[speakers]
+            if scope.has_memories or scope.speaker_count > 2:
+                # To name the person one is talking with is to address them, not to tell of them.
+                addressed = (person.take(around, mode="clip") & (around < len(rows))).any(axis=0)
+                person |= names.counts(rows).any(axis=0) & (
+                    ~addressed | (scope.kind[rows] != EPISODE)
+                )
             if need.subject != need.speakers:
                 asked[:] = False
                 asked[need.subject] = True
                 signals["named_first"] = asked[speakers]
         elif need.both_sides:
             return
-        elif self._frame.role:
-            wanted = self._by_assistant if self._frame.role == "assistant" else ~self._by_assistant
-            signals["i" if self._frame.role == "user" else "you"] = wanted * max(self._trust, 0.5)
+        elif self._frame.role == "assistant":
+            signals["you"] = self._by_assistant
+        elif self._frame.role == "user":
+            signals["i"] = ~self._by_assistant * max(self._trust, 0.5)
         else:
             # A named assistant may be a person in an imported conversation.
             unnamed = self._by_assistant & (scope.speaker[rows] < 0)
@@ -118,15 +129,24 @@ class Measures:
             signals["in_order"] = related
             asked = [i for i, t in enumerate(self._search.words.terms) if t not in self._need.event]
             silent = ~self._terms[asked, :-1].any(axis=0)
-            signals["only_the_event"] = silent & (scope.origins(rows) == validity.event)
+            itself = silent & (scope.origins(rows) == validity.event)
+            signals["only_the_event"] = itself * (1 - self._trust)
             turns = abs(np.arange(len(rows), dtype=np.float32) - rows.searchsorted(validity.event))
             signals["next_in_order"] = related / np.sqrt(np.maximum(turns, 1))
+
+    def state(self) -> None:
+        """Among good matches, the later for how things stand and the earlier for how they were."""
+        changes = self._manner.changes if self._need.present else None
+        if not (self._frame.state or (changes is not None and changes.any())):
+            return
+        match = self._match[:-1]
+        # News of a change is seldom in the words of what it changes.
+        relevant = _of_best(np.maximum(match, self.signals["meaning"])) ** 2
+        later = _share_before(match, self._scope.at[self._rows], within=False) * relevant
         if self._frame.state:
-            match = self._match[:-1]
-            later = _share_before(match, scope.at[rows], within=False)
-            signals["recency"] = _of_best(match) * (
-                later if self._frame.state == "current" else -later
-            )
+            self.signals["recency"] = later if self._frame.state == "current" else -later
+        if changes is not None:
+            self.signals["tells_change"] = later * changes
 
     def manner(self) -> None:
         """Whether it reads like something worth recalling, and like the answer that is wanted."""
@@ -136,7 +156,9 @@ class Measures:
         signals["asks"] = manner.asks * trust
         signals["opens"] = self._pool.opens * trust
         if self._scope.has_memories:
-            signals["memory"] = self._scope.kind[self._rows] != EPISODE
+            # Other things being equal, the words as they were said lose nothing.
+            scope, rows = self._scope, self._rows
+            signals["restated"] = (scope.role[rows] == _WRITER) & (scope.kind[rows] == SEMANTIC)
         if need.when:
             signals["tells_when"] = manner.dated * trust
         if need.amount:
@@ -155,6 +177,7 @@ def measure(
     if content:
         measures.content()
         measures.conversation()
+        measures.state()
     measures.people()
     measures.time()
     measures.manner()
