@@ -1,6 +1,6 @@
 """Erase thousands of texts, and look for what is left of them in every file of the store.
 
-    python -m benchmarks.erasure [--banks 15] [--erasures 200] [--at-once 20] [--seed 0]
+    python -m benchmarks.erasure [--stores 5] [--banks 3] [--erasures 200] [--at-once 20] [--seed 0]
 
 Each text has a word and vectors of its own. Every search is also made before the erasure, where it
 must succeed. It prints its counts as JSON, and fails if anything is left or anything else is gone.
@@ -71,29 +71,26 @@ async def _fill(bank: dreamfold.Bank, texts: list[Text]) -> None:
         text.vectors = np.concatenate(await encoder.passages([text.body, made[text.word]]))
 
 
-def traces(folder: Path, texts: list[Text], bank: str = "") -> dict[str, set[str]]:
+def _traces(folder: Path, texts: list[Text], bank: str = "") -> dict[str, set[str]]:
     """The words of the texts found in each place. `bank` narrows the snapshots that are opened."""
     words = np.array([text.word for text in texts])
     owners = words.repeat([len(text.vectors) for text in texts])
     vectors = np.concatenate([text.vectors for text in texts])
     # The indexes keep a term as its CRC-32, so a search for its letters would prove nothing.
-    codes = np.frombuffer(b"".join(encode(word)[0] for word in words), "<u4")
+    codes = np.frombuffer(b"".join(map(encode, words.tolist())), "<u4")
     found = {place: set() for place in PLACES}
     found["text"] = words_in_files(folder) & set(words)
     found["vector bytes"] = set(owners[_in_files(folder, vectors)])
     for snapshot in folder.glob(f"indexes/{bank}*/*"):
         if (snapshot / "tantivy").exists():
-            found["term dictionary"] |= set(words[np.flatnonzero(_posted(snapshot, codes))])
+            # This is tantivy's `doc_freq`, which also counts documents that were merely deleted.
+            counts = Postings(snapshot).frequencies(codes)
+            found["term dictionary"] |= set(words[np.flatnonzero(counts)])
         if (file := snapshot / "terms.codes.npy").exists():
             found["forward index"] |= set(words[np.isin(codes, np.load(file))])
         if (snapshot / "graph.usearch").exists():
             found["vector graph"] |= set(owners[_in_graph(snapshot, vectors)])
     return found
-
-
-def _posted(snapshot: Path, codes: np.ndarray) -> list[int]:
-    """Tantivy's `doc_freq`, which also counts documents that were merely deleted."""
-    return Postings(snapshot).frequencies(codes)
 
 
 def _in_files(folder: Path, vectors: np.ndarray) -> np.ndarray:
@@ -114,17 +111,19 @@ def _in_graph(snapshot: Path, vectors: np.ndarray) -> np.ndarray:
 
 
 class Trial:
-    def __init__(self, folder: Path) -> None:
+    """Counts and problems, over any number of stores."""
+
+    def __init__(self, seed: int) -> None:
         self.counts = Counter[str]()
         self.found_before = dict.fromkeys(PLACES, 0)
         self.problems: list[str] = []
-        self._folder = folder
+        self._draw = random.Random(seed)
 
     def _look(self, gone: list[Text], there: list[Text], bank: str = "") -> dict[str, int]:
         """Note any trace of `gone`, and any place without `there`; count the traces of `there`."""
         copy = copy_files(self._folder / "store", self._folder / "copy")
         expected, counts = {text.word for text in there}, {}
-        for place, words in traces(copy, gone + there, bank).items():
+        for place, words in _traces(copy, gone + there, bank).items():
             self.problems += (f"left in the {place}: {word}" for word in sorted(words - expected))
             self.problems += (f"not in the {place}: {word}" for word in sorted(expected - words))
             counts[place] = len(words & expected)
@@ -152,9 +151,9 @@ class Trial:
             await bank.dream()
         await bank.settle(None, indexes=True)
 
-    async def run(self, banks: int, erasures: int, at_once: int, seed: int) -> None:
-        """Erase that many texts from each bank, and keep half as many again."""
-        draw, gone, kept = random.Random(seed), [], []
+    async def run(self, folder: Path, banks: int, erasures: int, at_once: int) -> None:
+        """Make a store, erase that many texts from each bank, and keep half as many again."""
+        self._folder, draw, gone, kept = folder, self._draw, [], []
         with snapshots_from(1):
             async with open_store(self._folder / "store") as store:
                 for number in range(banks):
@@ -168,20 +167,22 @@ class Trial:
                     active = set(WORD.findall(repr(await bank.memories())))
                     if active != {text.word for text in texts[erasures:]}:
                         self.problems.append(f"{bank.name} has not just the memories it should")
-                self.counts["texts kept"] = min(self._look(gone, kept).values())
+                self.counts["texts kept"] += min(self._look(gone, kept).values())
                 self.problems += map(str, (await store.verify()).problems)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--banks", type=int, default=15)
+    parser.add_argument("--stores", type=int, default=5)
+    parser.add_argument("--banks", type=int, default=3, help="banks in each store")
     parser.add_argument("--erasures", type=int, default=200, help="texts to erase in each bank")
     parser.add_argument("--at-once", type=int, default=20, help="texts in each call of erase")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(Path(folder))
-        asyncio.run(trial.run(**vars(options)))
+    trial = Trial(options.seed)
+    for _ in range(options.stores):
+        with tempfile.TemporaryDirectory() as folder:
+            asyncio.run(trial.run(Path(folder), options.banks, options.erasures, options.at_once))
     report = {**trial.counts, "found before": trial.found_before, "problems": trial.problems}
     print(json.dumps(report, indent=2))
     sys.exit(bool(trial.problems))
