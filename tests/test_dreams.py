@@ -181,6 +181,21 @@ async def test_a_revert_does_not_bring_back_what_was_corrected(open_store):
         assert list((await active(bank)).values()) == ["Ana is allergic to mango"]
 
 
+async def test_a_revert_leaves_what_another_dream_has_retired_since(open_store):
+    async with open_store() as store:
+        bank = store.bank("ana")
+        ids = await remember(bank, KIWI, KIWI)
+        first = await bank.dream()
+        await bank.forget(ids[:1])
+        await remember(bank, KIWI)
+        second = await bank.dream(again=True)
+
+        await bank.revert(first.id)
+
+        assert ids[1] in second.retired
+        assert tuple(await active(bank)) == second.added
+
+
 async def test_only_an_applied_dream_can_be_reverted(open_store):
     async with open_store() as store:
         bank = store.bank("ana")

@@ -71,11 +71,7 @@ async def revert(bank: OpenBank, dream_id: str, *, cascade: bool = False) -> Rev
         outdated = set(ancestors(state, added & facts.corrected_by.keys()))
         back: set[int] = set()
         for position, event in dreams.items():
-            restored = tuple(
-                memory
-                for memory in event.retired
-                if state.status(memory) is Status.RETIRED and memory not in outdated
-            )
+            restored = tuple(m for m in state.still_retired_by([position]) if m not in outdated)
             batch.add(DreamReverted(dream=position, retired=event.added, restored=restored))
             back.update(restored)
         return Reversal(
