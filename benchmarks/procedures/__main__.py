@@ -32,8 +32,8 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     option("--protocol", choices=("fixed-bank", "continual"), default="fixed-bank")
     option("--arms", nargs="+", choices=ARMS, default=ARMS[:-1], help="default: all but utility")
     option("--train", type=int, default=20, help="the expert's games for each task (default 20)")
-    option("--test", type=int, default=5, help="scored games for each task (default 5)")
-    option("--dev", type=int, default=2, help="the utility's games for each task (default 2)")
+    option("--test", type=int, default=3, help="scored games for each task (default 3)")
+    option("--dev", type=int, default=1, help="the utility's games for each task (default 1)")
     option("--tasks", nargs="+", default=[""], help="only tasks whose names start with these")
     option("--agent", help="a litellm model to play in place of the scripted agent")
     option("--api-base", default="", help="where that model is served")
@@ -54,7 +54,9 @@ async def run(world: World, options: argparse.Namespace, folder: Path) -> dict:
     if options.agent:
         model = LanguageModel(LLMConfig(model=options.agent, api_base=options.api_base))
         agent = partial(play_with_model, model, arcade)
-    utility = utility_of(agent, games("dev", options.dev))
+    # A guessable task would only reward luck.
+    dev = [game for game in games("dev", options.dev) if game.label not in world.guessable]
+    utility = utility_of(agent, dev)
     kinds = {"raw": Raw, "writer": Writer, "dreamed": Dreamed}
     kinds["utility"] = partial(Dreamed, utility=utility)
     train, test = games("train", options.train), games("test", options.test)

@@ -98,7 +98,7 @@ def utility_of(agent: Agent, games: Sequence[Game]):
         async def recall(query: str, k: int) -> list[Note]:
             return [_note(memory) for memory in candidate.search(query, k)]
 
-        return sum([(await agent(game, recall)).score for game in games]) / len(games)
+        return sum([(await agent(game, recall)).score for game in games]) / (len(games) or 1)
 
     return utility
 
