@@ -166,7 +166,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     add("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     add("--size", type=int, default=100_000, help="messages in the peers' large stores")
     add("--million", type=int, default=1_000_000, help="messages in the largest bank")
-    add("--wide", type=int, default=6_000, help="the smaller of the wide part's two banks")
+    add("--wide", type=int, default=6_000, help="the wide part's smaller bank; 6,000 or more")
     add("--banks", type=int, default=10_000, help="banks in one store")
     add("--minutes", type=float, default=30, help="the length of the soak")
     add("--queries", type=int, default=200, help="questions, and single writes, to time")

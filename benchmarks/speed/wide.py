@@ -35,7 +35,8 @@ async def operations(job: Job) -> dict[str, float]:
     async with bench_for(job, config={"dreamer": {"enabled": False}}) as bench:
         await bench.load()
         await bench.system.rest([ALL])
-        for cases in (_recalls, _interfaces, _dreams_and_audits, _pages, _removals, _imports):
+        # Removals come last, since an erasure leaves work in the background.
+        for cases in (_recalls, _interfaces, _dreams_and_audits, _pages, _imports, _removals):
             async for name, work, inputs in cases(bench):
                 results[name] = (await time_each(work, inputs, job.patience))[0]["p50"]
         return results | {"memory afterwards, MB": usage()["memory_mb"]}
