@@ -26,11 +26,21 @@ from benchmarks.conversations import LOADERS, LOCOMO_TUNING, Conversation, Quest
 
 OURS = "Dreamfold"
 DEPTH = 50
+# How many results are sorted again, for the ablations that change only the order.
+_RESORTED = 1_000
 BUDGETS = (500, 1_500)
 # A distractor is one of a gold turn's nearest turns, at least this close, from another session.
 NEAREST, LOOK_ALIKE = 10, 0.6
 _FRAME = {"person", "named_first", "i", "you", "first_hand", "setting", "recency", "tells_change"}
-_FRAME |= {"dated", "in_window", "near_window", "in_order", "next_in_order", "only_the_event"}
+_FRAME |= {
+    "place",
+    "dated",
+    "in_window",
+    "near_window",
+    "in_order",
+    "next_in_order",
+    "only_the_event",
+}
 _EPISODES_ONLY = {"writer": {"enabled": False}}
 
 
@@ -74,7 +84,7 @@ async def run(
             distractors = _distractors(turns, question, baselines)
             trials.append(Trial(conversation.name, question, distractors, rankings))
         if ablations:
-            await _ablate_ranking(bank, trials, len(turns))
+            await _ablate_ranking(bank, trials)
             await _compare_renderings(bank, trials)
     for name, changed in _altered(turns).items() if ablations else ():
         async with bank_of(changed, embedder, _EPISODES_ONLY) as bank:
@@ -117,9 +127,9 @@ def _altered(turns: Sequence[Turn]) -> dict[str, list[Turn]]:
     }
 
 
-async def _ablate_ranking(bank: dreamfold.Bank, trials: Sequence[Trial], size: int) -> None:
+async def _ablate_ranking(bank: dreamfold.Bank, trials: Sequence[Trial]) -> None:
     for trial in trials:
-        found = await _episodes(bank, trial.question, min(size, 1_000))
+        found = await _episodes(bank, trial.question, _RESORTED)
         trial.rankings["No context ranking"] = _turns(
             sorted(found, key=lambda e: -sum(v for n, v in e.reasons.items() if n not in _FRAME))
         )

@@ -27,12 +27,12 @@ from dreamfold.projections.state import BankState
 from dreamfold.projections.text import terms
 
 # Saved indexes hold traits, so any change to the rules below must raise this.
-TRAITS_VERSION = 5
+TRAITS_VERSION = 6
 TRAITS = np.dtype(
     [
         ("start", "i8"),  # The event time in microseconds, or zeros.
         ("end", "i8"),
-        ("source", "u4"),  # The position of a memory's first source, or 0.
+        ("source", "u4"),  # The position of a fact's first source, or 0.
         ("matter", "u4"),  # These three are from `matter_of`.
         ("value", "u4"),
         ("since", "i8"),
@@ -131,11 +131,19 @@ def anchor_of(item: Item, state: BankState | None = None) -> Anchor:
     )
 
 
+def event_time_of(item: Item) -> Interval | None:
+    return _event_time(item, _cues(item))
+
+
 def traits(item: Item) -> tuple[Any, ...]:
     """One row of `TRAITS`."""
     text, cues = item.text[:_OPENING], _cues(item)
     when = _event_time(item, cues)
-    source = parse_id(item.sources[0], item.id[-6:]) if item.sources else None
+    source = (
+        parse_id(item.sources[0], item.id[-6:])
+        if item.kind == "semantic" and item.sources
+        else None
+    )
     mine = text.count("I ") + text.count("I'") + text.count(" my ")
     yours = text.count(" you")
     # Other scripts say more in a character, by about as much as they take more bytes.
@@ -149,7 +157,7 @@ def traits(item: Item) -> tuple[Any, ...]:
         bool(_NUMBER.search(text)),
         bool(_NAME.search(text)),
         text.startswith(_RULES) or any(map(text.__contains__, _WISHES)),
-        any(map(text.__contains__, _CHANGES)),
+        item.kind != "procedural" and any(map(text.__contains__, _CHANGES)),
     )
     return (
         to_micros(when.start) if when else 0,

@@ -91,6 +91,13 @@ async def test_the_person_asked_about_comes_first(opened, order):
         assert "dog" in await best(bank, "What did Oren adopt?")
 
 
+async def test_a_name_alone_finds_what_is_said_by_and_about_that_person(opened):
+    said = [by("Oren", "Did you water them?"), by("Ilse", "Good morning"), by("Edda", "Rain")]
+    async with opened as store:
+        bank = await told(store, (3, 9, *said), (4, 9, by("Oren", "Where is Ilse?")))
+        assert set(texts(await bank.recall("Ilse", k=2))) == {"Good morning", "Where is Ilse?"}
+
+
 async def test_a_speakers_name_also_finds_what_was_remembered_about_them(opened):
     async with opened as store:
         bank = await told(store, (3, 9, by("Ilse", "Morning"), by("Oren", "Hello")))
@@ -185,7 +192,7 @@ async def test_now_favours_the_later_of_two_statements(opened):
 
 
 async def test_news_of_a_change_answers_a_question_in_the_present_tense(opened):
-    said = [(7, 7, "The team meeting moved to Thursdays"), (2, 2, "The team meeting is on Mondays")]
+    said = [(7, 7, "Team meeting is now on Thursdays"), (2, 2, "The team meeting is on Mondays")]
     async with opened as store:
         bank = await told(store, *said)
         assert "Thursdays" in await best(bank, "When is the team meeting?")

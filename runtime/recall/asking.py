@@ -8,6 +8,7 @@ import msgspec
 from dreamfold.core.open_bank import OpenBank
 from dreamfold.errors import ConfigError
 from dreamfold.observing.inputs import check_time
+from dreamfold.projections.threads import in_thread
 from dreamfold.recall.recalling import recall
 from dreamfold.recall.results import Evidence, Recall
 
@@ -64,7 +65,7 @@ async def ask(bank: OpenBank, question: str, *, now: object = None, **options: A
     recorder = bank.call_recorder("ask", ())
     found = await recall(bank, question, now=moment, **options)
     room = model.config.context_tokens - model.config.reply_tokens - _OVERHEAD_TOKENS
-    block = found.render(max(_LEAST_TOKENS, room - len(found.query) // 2))
+    block = await in_thread(found.render, max(_LEAST_TOKENS, room - len(found.query) // 2))
     shown = {e.id: e for e in found if f"\n[{e.id}] " in block}
     if shown:
         recorder.shown.update(evidence.item.position for evidence in shown.values())

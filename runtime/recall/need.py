@@ -48,6 +48,7 @@ class Need(NamedTuple):
     text: str
     terms: list[str]
     entities: frozenset[str]
+    place: frozenset[str]
     # The terms that only tell which other event is meant.
     event: frozenset[str]
     # Nothing is asked beyond the frame, as in "what did we discuss last Tuesday?".
@@ -76,18 +77,22 @@ class Need(NamedTuple):
 
 def read_need(query: str, frame: Frame, people: People) -> Need:
     wanted = terms(frame.need)
-    text = query if ASKING.issuperset(wanted) and not frame.participants else frame.need
     rest = frame.need.replace(frame.relation.event, "") if frame.relation else frame.need
     asked = terms(rest if rest.isascii() else _ASKING_IN_JAPANESE.sub(" ", rest))
     opening = query[:_READ].lower()
     shapes = {shape for shape, pattern in _SHAPE_PATTERNS if pattern.search(opening)}
     overview = "overview" in shapes or "summary" in shapes
+    # With nothing else to search for, the words that became the frame are searched for too.
+    bare = ASKING.issuperset(wanted) and not (frame.participants and "question" in shapes)
+    text = query if bare else frame.need
+    present = {"question", "present"} <= shapes and "history" not in shapes
     names = [terms(name)[:1] for name in frame.participants]
     speakers = [people.codes[name] for name in frame.participants]
     return Need(
         text=text or query,
         terms=query_terms(text),
-        entities=frozenset(terms(" ".join((*frame.entities, frame.place or "")))),
+        entities=frozenset(terms(" ".join(frame.entities))),
+        place=frozenset(terms(frame.place or "")),
         event=frozenset(wanted).difference(asked) if frame.relation else frozenset(),
         empty=ASKING.issuperset(asked),
         telling=not _TELLING.isdisjoint(wanted) or "話" in rest,
@@ -95,8 +100,7 @@ def read_need(query: str, frame: Frame, people: People) -> Need:
         subject=[code for code, name in zip(speakers, names, strict=True) if name == names[0]],
         names=[term for name in names for term in name],
         question="question" in shapes and "other_script" not in shapes,
-        present=frame.state == "current"
-        or ("present" in shapes and "history" not in shapes and not (frame.time or frame.state)),
+        present=frame.state == "current" or (present and not (frame.time or frame.state)),
         when="when" in shapes,
         amount="amount" in shapes,
         name="name" in shapes,

@@ -6,7 +6,7 @@ import numpy as np
 
 from dreamfold.projections.arrays import Mask, Rows, Scores
 from dreamfold.recall.pool import Pool, Search, gather
-from dreamfold.recall.scope import SEMANTIC, Scope
+from dreamfold.recall.scope import Scope
 from dreamfold.recall.signals import Signals, measure
 from dreamfold.recall.validity import Validity
 from dreamfold.recall.weights import WEIGHTS
@@ -62,8 +62,8 @@ def _whole_answer(scope: Scope, search: Search, validity: Validity) -> Mask | No
         return None
     for mask in (validity.said if search.need.telling else None, validity.within, validity.related):
         if mask is not None and (found := mask & scope.allowed).any():
-            # A memory that was written from those episodes would only say them again.
-            own = found & ((scope.kind != SEMANTIC) | (scope.source == 0))
+            # A fact that was written from those episodes would only say them again.
+            own = found & (scope.source == 0)
             return own if own.any() else found
     return None
 
@@ -72,7 +72,7 @@ def _contexts(scope: Scope, search: Search, validity: Validity) -> list[Mask]:
     """The parts of a bank that deserve a search of their own."""
     contexts = [] if validity.related is None else [validity.related]
     if validity.near is not None and validity.within is not None:
-        contexts.append(validity.near | validity.within)
+        contexts += validity.within, validity.near & ~validity.within
     if search.need.speakers and scope.speaker_count > _FEW_SPEAKERS:
         contexts.append(np.isin(scope.speaker, search.need.speakers))
     return contexts

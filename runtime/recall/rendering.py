@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dreamfold.events.payloads import Interval
 from dreamfold.fence import fence
+from dreamfold.projections.anchors import event_time_of
 from dreamfold.projections.items import Item
 from dreamfold.projections.text import count_tokens, terms
 
@@ -25,7 +26,6 @@ _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 class Shown(NamedTuple):
     item: Item
-    event_time: Interval | None
     superseded_by: str | None
 
 
@@ -37,6 +37,8 @@ def render(evidence: Sequence[Shown], need: str, max_tokens: int) -> str:
     wanted = set(terms(need))
     kept: list[tuple[Item, str, str]] = []
     for shown in evidence:
+        if room < _LEAST_TOKENS:
+            break
         item, label = shown.item, _label(shown)
         left = room - _size(label)
         whole = item.kind == "procedural"
@@ -97,8 +99,8 @@ def _label(shown: Shown) -> str:
             who = f"{'error' if item.episode.failed else 'result'} of {item.episode.tool}"
     else:
         who = "procedure" if item.kind == "procedural" else "fact"
-    if shown.event_time:
-        notes.append(f"refers to {_period(shown.event_time)}")
+    if event_time := event_time_of(item):
+        notes.append(f"refers to {_period(event_time)}")
     if len(days := sorted({span.start.date() for span in item.spans})) > 1:
         listed = ", ".join(map(str, days)) if len(days) <= _LISTED_DAYS else f"{days[0]} on"
         notes.append(f"from sessions of {listed}")

@@ -120,7 +120,7 @@ class Recall(Sequence[Evidence]):
 
         It is empty if there is no evidence, or no room for any.
         """
-        shown = [Shown(e.item, e.anchor.event_time, e.superseded_by) for e in self]
+        shown = [Shown(e.item, e.superseded_by) for e in self]
         return render(shown, self.frame.need, check_count(max_tokens, "max_tokens", _MAX_TOKENS))
 
     def to_dict(self) -> dict[str, Any]:

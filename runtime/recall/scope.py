@@ -71,8 +71,14 @@ class Scope:
         times = self.at[self.active]
         return (int(times.min()), int(times.max())) if len(times) else (0, 0)
 
+    @cached_property
+    def stating(self) -> Rows:
+        """The active rows that settle a matter."""
+        rows = self.matter.nonzero()[0]
+        return rows[self.active[rows]]
+
     def origins(self, rows: Rows) -> Rows:
-        """For a written memory the row of its first source, and for any other row itself."""
+        """For a derived fact the row of its first source, and for any other row itself."""
         if not self.has_memories:
             return rows
         origins, sources = rows.copy(), self.source[rows]

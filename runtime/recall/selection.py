@@ -125,8 +125,7 @@ def _rival(scope: Scope, row: int, before: int | None) -> int | None:
     """The latest statement on a row's matter before a time, if that gives another value."""
     if not (matter := scope.matter[row]):
         return None
-    rows = (scope.matter == matter).nonzero()[0]
-    rows = rows[scope.active[rows]]
+    rows = scope.stating[scope.matter[scope.stating] == matter]
     if before is not None:
         rows = rows[scope.since[rows] < before]
     stated = zip(

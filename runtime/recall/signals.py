@@ -14,7 +14,7 @@ from dreamfold.projections.items import to_micros
 from dreamfold.projections.state import ROLES
 from dreamfold.recall.need import ASKING
 from dreamfold.recall.pool import Pool, Search
-from dreamfold.recall.scope import EPISODE, SEMANTIC, Scope
+from dreamfold.recall.scope import EPISODE, PROCEDURAL, SEMANTIC, Scope
 from dreamfold.recall.validity import Validity
 
 Signals = dict[str, Scores | Mask]
@@ -47,12 +47,9 @@ class Measures:
     def content(self) -> None:
         """The row's own words and meaning, and those of the passage around it."""
         words, signals, terms = self._search.words, self.signals, self._terms
-        event = self._need.event
+        lesser = dict.fromkeys(self._need.event, _EVENT_WEIGHT)
         emphasis = np.array(
-            [
-                _ASKING_WEIGHT if t in ASKING else _EVENT_WEIGHT if t in event else 1
-                for t in words.terms
-            ],
+            [_ASKING_WEIGHT if term in ASKING else lesser.get(term, 1) for term in words.terms],
             np.float32,
         )
         terms[:, :-1] = words.weights(self._rows)
@@ -79,9 +76,11 @@ class Measures:
         if not self._need.broad:
             signals["session"] = pool.session_best(match[:-1])
         if self._need.overview:
-            signals["introduces"] = 1 - _share_before(match[:-1], pool.sessions)
-        if named := [i for i, t in enumerate(self._search.words.terms) if t in self._need.entities]:
-            signals["setting"] = pool.session_best((self._terms[named, :-1] > 0).mean(axis=0))
+            before, after = _shares_around(match[:-1], pool.sessions, within=True)
+            signals["introduces"] = (1 + after - before) / 2
+        for name, wanted in (("setting", self._need.entities), ("place", self._need.place)):
+            if named := [i for i, term in enumerate(self._search.words.terms) if term in wanted]:
+                signals[name] = pool.session_best((self._terms[named, :-1] > 0).mean(axis=0))
 
     def people(self) -> None:
         """Whether it comes from whoever is asked about."""
@@ -94,9 +93,8 @@ class Measures:
             if scope.has_memories or scope.speaker_count > 2:
                 # To name the person one is talking with is to address them, not to tell of them.
                 addressed = (person.take(around, mode="clip") & (around < len(rows))).any(axis=0)
-                person |= names.counts(rows).any(axis=0) & (
-                    ~addressed | (scope.kind[rows] != EPISODE)
-                )
+                addressed &= scope.kind[rows] == EPISODE
+                person |= names.counts(rows).any(axis=0) & ~addressed
             if need.subject != need.speakers:
                 asked[:] = False
                 asked[need.subject] = True
@@ -125,7 +123,8 @@ class Measures:
             signals["in_window"] = within * _rarity(validity.within)
             signals["near_window"] = (within | validity.near[rows]) * _rarity(validity.near)
         if validity.related is not None:
-            related = validity.related[rows]
+            # A procedure holds at any time, so none is nearer to the event than another.
+            related = validity.related[rows] & (scope.kind[rows] != PROCEDURAL)
             signals["in_order"] = related
             asked = [i for i, t in enumerate(self._search.words.terms) if t not in self._need.event]
             silent = ~self._terms[asked, :-1].any(axis=0)
@@ -142,11 +141,12 @@ class Measures:
         match = self._match[:-1]
         # News of a change is seldom in the words of what it changes.
         relevant = _of_best(np.maximum(match, self.signals["meaning"])) ** 2
-        later = _share_before(match, self._scope.at[self._rows], within=False) * relevant
+        before, after = _shares_around(match, self._scope.at[self._rows], within=False)
+        relevant *= 2 - self._trust
         if self._frame.state:
-            self.signals["recency"] = later if self._frame.state == "current" else -later
+            self.signals["recency"] = relevant * (after if self._frame.state == "past" else before)
         if changes is not None:
-            self.signals["tells_change"] = later * changes
+            self.signals["tells_change"] = relevant * before * changes
 
     def manner(self) -> None:
         """Whether it reads like something worth recalling, and like the answer that is wanted."""
@@ -205,8 +205,8 @@ def _rarity(mask: Mask) -> np.float32:
     return np.float32(0.5 + math.log((len(mask) + 1) / (np.count_nonzero(mask) + 1)) / 6)
 
 
-def _share_before(match: Scores, keys: Rows, *, within: bool = True) -> Scores:
-    """The share of the good matches that come before each row.
+def _shares_around(match: Scores, keys: Rows, *, within: bool) -> tuple[Scores, Scores]:
+    """The shares of the good matches that come before each row, and after it.
 
     That is among the rows of the same key or, if not `within`, among all in order of their keys.
     """
@@ -214,6 +214,7 @@ def _share_before(match: Scores, keys: Rows, *, within: bool = True) -> Scores:
     groups = keys[order] if within else np.zeros(len(keys), np.intp)
     mass = np.exp(_SHARPNESS * match[order], dtype=np.float64)
     totals = np.bincount(groups, mass)
-    shares = np.empty_like(match)
-    shares[order] = (mass.cumsum() - mass / 2 - (totals.cumsum() - totals)[groups]) / totals[groups]
-    return shares
+    left = totals.cumsum()[groups] - mass.cumsum()
+    before, after = np.empty_like(match), np.empty_like(match)
+    before[order], after[order] = 1 - (left + mass) / totals[groups], left / totals[groups]
+    return before, after

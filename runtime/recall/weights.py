@@ -31,6 +31,7 @@ CHOSEN = {
     "keywords": 4.0,
     "own_match": 3.0,
     "you": 2.5,
+    "place": 1.5,
     "in_order": 1.0,
     "next_in_order": 1.0,
     "only_the_event": -6.0,
