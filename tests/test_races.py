@@ -163,6 +163,24 @@ async def test_an_export_that_an_erasure_overtakes_holds_none_of_it(open_store, 
     assert "quillomar" not in file.read_text()
 
 
+async def test_an_erasure_takes_a_memory_that_another_store_writes_meanwhile(open_store, path):
+    async with open_store(background=False) as store, open_store(background=False) as other:
+        bank, log = store.bank("ana"), store._services.log
+        receipt = await bank.observe([LOCKER, "I am allergic to kiwi."], session="gym")
+        await bank.end_session("gym")
+        read = log.read
+
+        async def writing_first(*arguments, **options):
+            log.read = read
+            await other.bank("ana").settle()
+            return await read(*arguments, **options)
+
+        log.read = writing_first
+        assert len(await bank.erase(receipt.ids[0])) == 2
+        assert texts(await bank.memories()) == ["The user is allergic to kiwi."]
+    assert not files_holding(path, "quillomar")
+
+
 async def test_verify_raises_no_false_alarm_when_an_erasure_overtakes_it(open_store, monkeypatch):
     dump, load, ids = BankView.dump, BankView.load, []
     async with open_store(background=False) as store, open_store(read_only=True) as auditor:
