@@ -75,7 +75,7 @@ class Exposure:
         self._embedded: list[tuple[int, ev.Embedded]] = []
 
     async def follow(self) -> None:
-        """Read on to the end of the log."""
+        """Read on as far as the view has, which under the write lock is the end of the log."""
         view = self.view
         async for part in slices(self._named, 64):
             for item in await view.items(part):
@@ -85,12 +85,13 @@ class Exposure:
         reading = pages(
             view.log, view.bank, self._read_through, tags=_FOLLOWED, payloads=[ev.Recalled.tag]
         )
+        through = view.state.position
         async for page in reading:
-            self._read_through = page[-1].position
             async for records in slices(page, 64):
                 for record in records:
-                    if record.position not in erased:
+                    if record.position <= through and record.position not in erased:
                         self._visit(record.position, read_event(record), read_payload(record))
+        self._read_through = through
         await self._follow_questions()
         self.vector_batches = [p for p, e in self._embedded if not self.gone.isdisjoint(e.items)]
 
