@@ -192,7 +192,10 @@ async def test_now_favours_the_later_of_two_statements(opened):
 
 
 async def test_news_of_a_change_answers_a_question_in_the_present_tense(opened):
-    said = [(7, 7, "Team meeting is now on Thursdays"), (2, 2, "The team meeting is on Mondays")]
+    said = [
+        (7, 7, "The team meeting is now on Thursdays"),
+        (2, 2, "The team meeting is on Mondays"),
+    ]
     async with opened as store:
         bank = await told(store, *said)
         assert "Thursdays" in await best(bank, "When is the team meeting?")

@@ -64,7 +64,8 @@ def _whole_answer(scope: Scope, search: Search, validity: Validity) -> Mask | No
         if mask is not None and (found := mask & scope.allowed).any():
             # A fact that was written from those episodes would only say them again.
             own = found & (scope.source == 0)
-            return own if own.any() else found
+            answer: Mask = own if own.any() else found
+            return answer
     return None
 
 
@@ -79,4 +80,4 @@ def _contexts(scope: Scope, search: Search, validity: Validity) -> list[Mask]:
 
 
 def _matching(signals: Signals) -> Rows:
-    return np.any([signals[name] > 0 for name in _MATCHING if name in signals], axis=0).nonzero()[0]
+    return np.flatnonzero(sum(signals[name] for name in _MATCHING if name in signals))

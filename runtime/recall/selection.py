@@ -102,9 +102,9 @@ def _replacement(scope: Scope, row: int, frame: Frame, query: str) -> int | None
     if not scope.matter[row] or frame.relation or frame.position or scope.value[row] in named:
         return None
     if frame.state == "past" and not frame.time:
-        earlier = None if _rival(scope, row, None) is not None else int(scope.since[row])
-        return earlier and _rival(scope, row, earlier)
-    return _rival(scope, row, frame.time and to_micros(frame.time.end))
+        lapsed = _rival(scope, row, None) is not None
+        return None if lapsed else _rival(scope, row, int(scope.since[row]))
+    return _rival(scope, row, to_micros(frame.time.end) if frame.time else None)
 
 
 def _correction(scope: Scope, row: int) -> int | None:

@@ -5,8 +5,10 @@ query gives no occasion for is left out.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dreamfold.projections.arrays import Mask, Rows, Scores
 from dreamfold.projections.dense import DenseQuery
@@ -17,7 +19,7 @@ from dreamfold.recall.pool import Pool, Search
 from dreamfold.recall.scope import EPISODE, PROCEDURAL, SEMANTIC, Scope
 from dreamfold.recall.validity import Validity
 
-Signals = dict[str, Scores | Mask]
+Signals = dict[str, NDArray[Any]]
 
 _ASSISTANT, _WRITER = ROLES.index("assistant"), ROLES.index("writer")
 _ASKING_WEIGHT, _EVENT_WEIGHT = 0.3, 0.6
