@@ -1,5 +1,9 @@
 """Runs of int8 vectors, and the usearch graphs that full ones are saved as."""
 
+import ctypes
+import sys
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -109,10 +113,20 @@ def open_block(path: Path, scales: Scores, origin: Scores) -> Block:
     )
 
 
-def _new_graph(dimensions: int) -> Any:
+@cache
+def _usearch_index() -> Any:
+    # usearch's Linux wheel has a C++ library of its own, which shares its locale's ids with the
+    # system's. If it numbers them first, importing onnxruntime later crashes the process.
+    if sys.platform == "linux":
+        with suppress(OSError):
+            ctypes.CDLL("libstdc++.so.6")["_ZNSt6locale7classicEv"]()  # std::locale::classic()
     from usearch.index import Index
 
-    return Index(
+    return Index
+
+
+def _new_graph(dimensions: int) -> Any:
+    return _usearch_index()(
         ndim=dimensions,
         metric="cos",
         dtype="i8",

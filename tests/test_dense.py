@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -133,3 +137,12 @@ def test_a_query_does_not_see_vectors_added_after_it():
     index.add(np.arange(300, 400), VECTORS[300:400])
     assert earlier.top(400)[0].max() == 299
     assert np.isnan(earlier.cosines(np.array([350]))).all()
+
+
+def test_onnxruntime_can_be_imported_after_a_graph_was_made():
+    program = (
+        "import numpy; from dreamfold.projections.blocks import GraphBuilder;"
+        "GraphBuilder(numpy.zeros(4, 'f')).add(numpy.eye(4, dtype='f')); import onnxruntime"
+    )
+    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
