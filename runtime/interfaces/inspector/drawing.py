@@ -12,7 +12,7 @@ from dreamfold.audit.provenance import Lineage, Link
 WIDTH = 960
 MAX_NODES = 400
 _HEADINGS = ("This item", "Merged or corrected", "First written", "Episodes")
-_GUTTER, _TOP, _BEND, _WIDEST = 44, 30, 8, 420
+_GUTTER, _TOP, _BEND, _WIDEST = 44, 30, 8, 458
 # The height of a box and of a row. Beyond `_ROOMY_ROWS`, a box is one line.
 _ROOMY, _COMPACT, _ROOMY_ROWS = (92, 104), (28, 34), 12
 
