@@ -3,18 +3,23 @@
 import asyncio
 import json
 import os
+import random
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, aclosing
 from pathlib import Path
 
 import pytest
 
 from benchmarks.erasure import PLACES, Trial
 from benchmarks.faults import stores
+from benchmarks.faults.checks import words_in_files
+from benchmarks.faults.ledger import new_word, sentence
 from dreamfold.events.sqlite import SqliteLog
+from dreamfold.events.types import Embedded
 from dreamfold.projections.snapshots import Snapshots
 from tests.helpers import texts
+from tests.logs import ANA, add, notes
 
 ROOT = Path(__file__).parents[1]
 NOTES = 200
@@ -117,3 +122,19 @@ async def test_the_erasure_benchmark_notices_files_that_were_not_cleared(tmp_pat
     assert {problem.partition(":")[0] for problem in trial.problems} == {
         f"left in the {place}" for place in PLACES
     }
+
+
+async def test_no_copy_of_a_payload_stays_when_its_neighbours_have_long_envelopes(path):
+    """SQLite leaves copies behind if losing a payload ever makes it move rows between pages."""
+    draw, events = random.Random(0), []
+    for _ in range(500):
+        long = Embedded(space=1, dimensions=1, items=tuple(range(draw.randrange(900))))
+        events.append((long, bytes(draw.randrange(4_000, 12_000))))
+        events += notes(*(sentence(new_word(draw)).encode() * 4 for _ in range(draw.randrange(15))))
+    async with aclosing(await SqliteLog.open(path)) as log:
+        positions = [record.position for record in await add(log, ANA, *events)]
+        draw.shuffle(positions)
+        assert words_in_files(stores.copy_files(path, path.with_name("copy")))
+        for part in range(8):
+            await add(log, ANA, removed=positions[part::8])
+    assert not words_in_files(path)
