@@ -56,5 +56,5 @@ def _curve(values: Sequence[int]) -> Curve:
 
 
 def _round_above(value: int) -> int:
-    unit = 10 ** max(0, len(str(value)) - 2)
+    unit: int = 10 ** max(0, len(str(value)) - 2)
     return next(n * unit for n in (2, 4, 6, 10, 16, 20, 30, 40, 60, 80, 100) if n * unit > value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from statistics import fmean
 from typing import NamedTuple
 
 import msgspec
@@ -127,8 +128,21 @@ async def search(visit: Visit) -> Response:
             now=visit.text("now") or (then and then.astimezone(visit.store.config.zone())),
         )
         found = await reader.bank.recall(query, **options)
-    parts = (abs(part) for evidence in found or () for part in evidence.reasons.values())
-    return visit.render("search", found=found, kinds=KINDS, largest=max(parts, default=1))
+    reasons = [evidence.reasons for evidence in found or ()]
+    return visit.render(
+        "search",
+        found=found,
+        kinds=KINDS,
+        signals=_most_telling_first(reasons),
+        largest=max((part for one in reasons for part in one.values() if part > 0), default=1),
+    )
+
+
+def _most_telling_first(reasons: list[dict[str, float]]) -> list[list[tuple[str, float]]]:
+    """Each result's signals, furthest from the mean first: what all share decides nothing."""
+    names = set[str]().union(*reasons)
+    means = {name: fmean(one.get(name, 0) for one in reasons) for name in names}
+    return [sorted(one.items(), key=lambda pair: -abs(pair[1] - means[pair[0]])) for one in reasons]
 
 
 async def item(visit: Visit) -> Response:

@@ -27,7 +27,7 @@ _SIGNALS = {
     "nearby": "a match nearby",
     "opens": "opens its session",
     "passage": "words in its passage",
-    "person": "the person asked",
+    "person": "person asked about",
     "reply": "its reply matches",
     "session": "its session matches",
     "words": "matching words",
