@@ -32,12 +32,11 @@ class Baselines:
     """Plain searches over "speaker: text". Rankings are lists of indexes into the turns."""
 
     def __init__(
-        self, turns: Sequence[Turn], embedder: dreamfold.Embedder, vectors: list[np.ndarray]
+        self, turns: Sequence[Turn], embedder: dreamfold.Embedder, vectors: np.ndarray
     ) -> None:
-        self._turns, self._embedder = turns, embedder
+        self._embedder = embedder
         self._words = LexicalIndex(map(_text, turns))
-        self._vectors = _unit(np.concatenate(vectors))
-        self._firsts = np.cumsum([0, *map(len, vectors[:-1])])
+        self._vectors = _unit(vectors)
         # As in the paper's code, a session's span runs to the start of the next.
         starts = sorted({turn.session: turn.at for turn in reversed(turns)}.values())
         self._spans = [
@@ -47,18 +46,19 @@ class Baselines:
 
     @classmethod
     async def over(cls, turns: Sequence[Turn], embedder: dreamfold.Embedder) -> Self:
-        return cls(turns, embedder, [await embedder.embed(list(chunks(_text(t)))) for t in turns])
+        # By its opening alone. Taking each turn's best chunk favours long turns, and scores worse.
+        openings = [next(chunks(_text(turn))) for turn in turns]
+        return cls(turns, embedder, await embedder.embed(openings))
 
     def likeness(self, turn: int) -> np.ndarray:
-        """The cosine between the opening of one turn and that of each."""
-        return self._vectors[self._firsts] @ self._vectors[self._firsts[turn]]
+        """The cosine between one turn and each."""
+        return self._vectors @ self._vectors[turn]
 
     async def rankings(self, query: str, window: Interval | None) -> dict[str, list[int]]:
         words = self._words.query(query_terms(query)).scores()
         vector = _unit(await self._embedder.embed([query]))[0]
-        cosines = np.maximum.reduceat(self._vectors @ vector, self._firsts)
         lexical = [turn for turn in _ordered(words) if words[turn] > 0]
-        dense = _ordered(cosines)
+        dense = _ordered(self._vectors @ vector)
         recipe = fuse([lexical[:PAPER_CANDIDATES], dense[:PAPER_CANDIDATES]])
         if window:
             wide = Interval(window.start - PAPER_BUFFER, window.end + PAPER_BUFFER)
