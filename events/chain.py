@@ -118,9 +118,14 @@ def read_event(record: Record) -> Event:
 
 def read_payload(record: Record) -> Any:
     """The checked payload, of its event's `payload_type`, or None if it is gone."""
+    check_payload(record)
+    return decode_payload(record)
+
+
+def decode_payload(record: Record) -> Any:
+    """The same, for a record that has been checked."""
     if record.payload is None:
         return None
-    check_payload(record)
     content = record.payload[SALT_BYTES:]
     decode = _payload_decoders.get(record.tag)
     return decode(content) if decode else content

@@ -16,14 +16,26 @@ INDEXES = "indexes"
 _APPLICATION_ID = 0x44524D46  # "DRMF"
 _UNFINISHED = "log.new"
 
-# Rows are only appended, and a payload is unindexed and only ever set to NULL. SQLite then never
-# moves a payload between pages, so `secure_delete` reaches its only copy.
+# `secure_delete` misses the copies that SQLite leaves when it moves rows between pages, so no
+# payload may ever move. They are unindexed, only appended and only set to NULL, and have a table of
+# their own: beside a long body, losing one could make the part of its row that is on the page grow.
 _SCHEMA = f"""
 CREATE TABLE events (
-    bank TEXT NOT NULL, position INTEGER NOT NULL, recorded INTEGER NOT NULL, tag TEXT NOT NULL,
-    body BLOB NOT NULL, commitment BLOB NOT NULL, hash BLOB NOT NULL, payload BLOB
+    id INTEGER PRIMARY KEY, bank TEXT NOT NULL, position INTEGER NOT NULL,
+    recorded INTEGER NOT NULL, tag TEXT NOT NULL, body BLOB NOT NULL, commitment BLOB NOT NULL,
+    hash BLOB NOT NULL
 );
 CREATE UNIQUE INDEX events_in_order ON events (bank, position);
+CREATE TABLE payloads (id INTEGER PRIMARY KEY, payload BLOB);
+CREATE VIEW records AS
+    SELECT bank, position, recorded, tag, body, commitment, hash, payload
+    FROM events LEFT JOIN payloads USING (id);
+CREATE TRIGGER appending INSTEAD OF INSERT ON records BEGIN
+    INSERT INTO events VALUES (
+        NULL, new.bank, new.position, new.recorded, new.tag, new.body, new.commitment, new.hash
+    );
+    REPLACE INTO payloads VALUES (last_insert_rowid(), new.payload);
+END;
 CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};

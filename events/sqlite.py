@@ -29,6 +29,10 @@ _UPSERT = (
     "ON CONFLICT (name) DO UPDATE SET value = {} RETURNING name, value"
 )
 _SET, _ADD = _UPSERT.format("excluded.value"), _UPSERT.format("value + excluded.value")
+_REMOVE = (
+    "UPDATE payloads SET payload = NULL "
+    f"WHERE id IN (SELECT id FROM events WHERE bank = ? AND position {_AMONG})"
+)
 # Steps from one bank to the next through the index, however many events each has.
 _POSITIONS = """
 WITH RECURSIVE banks (key) AS (
@@ -140,7 +144,7 @@ class SqliteLog:
     ) -> list[Record]:
         payload = "payload" if payloads is None else f"CASE WHEN tag {_AMONG} THEN payload END"
         rows = await self._query(
-            f"SELECT {_ENVELOPE}, {payload} FROM events WHERE bank = ? AND position > ? "
+            f"SELECT {_ENVELOPE}, {payload} FROM records WHERE bank = ? AND position > ? "
             f"{'' if tags is None else f'AND tag {_AMONG}'} ORDER BY position LIMIT ?",
             *([] if payloads is None else [_json(list(payloads))]),
             bank,
@@ -152,7 +156,7 @@ class SqliteLog:
 
     async def fetch(self, bank: str, positions: Sequence[int]) -> list[Record]:
         query = (
-            f"SELECT {_ENVELOPE}, payload FROM events WHERE bank = ? AND position {_AMONG} "
+            f"SELECT {_ENVELOPE}, payload FROM records WHERE bank = ? AND position {_AMONG} "
             "ORDER BY position",
             bank,
             _json(list(positions)),
@@ -231,8 +235,7 @@ class SqliteLog:
             taken[bank] = ticket
             rows += ((bank, *msgspec.structs.astuple(record)) for record in change.records)
             if change.removed:
-                sql = f"UPDATE events SET payload = NULL WHERE bank = ? AND position {_AMONG}"
-                statements.append((sql, (bank, _json(change.removed))))
+                statements.append((_REMOVE, (bank, _json(change.removed))))
             if marks := change.marks(bank):
                 statements.append((_SET, (_json(marks),)))
         await self._commit([*_inserts(rows), *statements])
@@ -257,7 +260,7 @@ def _inserts(rows: list[tuple[object, ...]]) -> list[_Statement]:
     parts = (rows[i : i + _ROWS_A_STATEMENT] for i in range(0, len(rows), _ROWS_A_STATEMENT))
     return [
         (
-            "INSERT INTO events VALUES " + ",".join(["(?,?,?,?,?,?,?,?)"] * len(part)),
+            "INSERT INTO records VALUES " + ",".join(["(?,?,?,?,?,?,?,?)"] * len(part)),
             tuple(chain.from_iterable(part)),
         )
         for part in parts

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -80,15 +79,12 @@ class BankView:
     def nbytes(self) -> int:
         return self.state.nbytes + self._cache_bytes
 
-    async def catch_up(self, through: float = math.inf) -> None:
+    async def catch_up(self) -> None:
         """Check and apply whatever the log holds beyond the state, or become `spent`."""
         async with self._lock:
             state = self.state
             async for page in pages(self.log, self.bank, state.position, payloads=STATE_PAYLOADS):
                 for record in page:
-                    if record.position > through:
-                        self.spent = bool(self._missing)  # An erasure further on took them.
-                        return
                     check_link(state.facts.head, record)
                     self._apply(record, read_event(record), read_payload(record))
                     if self.spent:

@@ -161,11 +161,13 @@ async def test_changing_any_byte_of_any_event_fails_verification(open_store, pat
     async with open_store(embedder=WordEmbedder(dimensions=4)) as store:
         await live_a_little(store)
     columns = ("recorded", "tag", "body", "commitment", "hash", "payload")
-    rows = run_sql(path, f"SELECT rowid, position, {', '.join(columns)} FROM events")
+    joined = "events LEFT JOIN payloads USING (id)"
+    rows = run_sql(path, f"SELECT id, position, {', '.join(columns)} FROM {joined}")
     async with dreamfold.open(path, read_only=True) as store:
         for rowid, position, *values in rows:
             for column, value in zip(columns, values, strict=True):
-                update = f"UPDATE events SET {column} = ? WHERE rowid = {rowid}"
+                table = "payloads" if column == "payload" else "events"
+                update = f"UPDATE {table} SET {column} = ? WHERE rowid = {rowid}"
                 for changed in _with_a_byte_changed(value):
                     run_sql(path, update, changed)
                     result = await store.verify(state=False)
@@ -189,7 +191,9 @@ def _with_a_byte_changed(value):
     "statements",
     [
         ["DELETE FROM events WHERE position = 3"],
-        ["UPDATE events SET payload = NULL WHERE position = 3"],
+        [
+            "UPDATE payloads SET payload = NULL WHERE id IN (SELECT id FROM events WHERE position = 3)"
+        ],
         [
             f"UPDATE events SET position = {new} WHERE position = {old}"
             for old, new in ((3, -1), (4, 3), (-1, 4))
@@ -201,12 +205,12 @@ async def test_removing_or_reordering_names_the_first_bad_position(open_store, p
         await live_a_little(store)
     for statement in statements:
         run_sql(path, statement)
-    before = run_sql(path, "SELECT * FROM events")
+    before = run_sql(path, "SELECT * FROM records")
     assert await problems(path) == [3]
     async with open_store() as store:
         with pytest.raises(dreamfold.DamagedLogError, match="position 3"):
             await store.bank("ana").remember("more")
-    assert run_sql(path, "SELECT * FROM events") == before
+    assert run_sql(path, "SELECT * FROM records") == before
 
 
 async def test_only_a_kept_head_shows_that_the_end_was_cut_off(open_store, path):
@@ -234,7 +238,7 @@ async def test_an_event_from_a_later_version_stops_the_reader(open_store, path):
     ((bank, *head),) = run_sql(path, last)
     record = seal(Head(*head), 0, Novel(), None)
     fields = [getattr(record, name) for name in record.__struct_fields__]
-    run_sql(path, "INSERT INTO events VALUES (?,?,?,?,?,?,?,?)", bank, *fields)
+    run_sql(path, "INSERT INTO records VALUES (?,?,?,?,?,?,?,?)", bank, *fields)
     async with open_store() as store:
         with pytest.raises(dreamfold.NewerFormatError, match=r"something\.new\.v1"):
             await store.bank("ana").memories()
@@ -255,7 +259,7 @@ async def test_an_export_verifies_alone_and_restores_byte_for_byte(open_store, p
     file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     assert await dreamfold.verify_export(file, heads=exported.heads) == exported
     assert await dreamfold.restore(file, copy) == exported
-    everything = "SELECT * FROM events ORDER BY bank, position"
+    everything = "SELECT * FROM records ORDER BY bank, position"
     assert run_sql(copy, everything) == run_sql(path, everything)
     with pytest.raises(dreamfold.StoreError, match="already"):
         await dreamfold.restore(file, copy)

@@ -193,7 +193,7 @@ def test_verify_catches_a_changed_payload_and_by_its_heads_an_older_copy(cli):
     assert cli("verify", "--store", "older").status == 0
     assert cli("verify", "--store", "older", "--heads", "heads.json").status == 1
 
-    tamper = "UPDATE events SET payload = CAST(payload || 'x' AS BLOB) WHERE instr(payload, ?)"
+    tamper = "UPDATE payloads SET payload = CAST(payload || 'x' AS BLOB) WHERE instr(payload, ?)"
     run_sql(cli.store, tamper, b"shed")
     ran = cli("verify")
     assert ran.status == 1

@@ -120,7 +120,7 @@ async def test_only_the_erased_vector_goes_and_no_other_is_computed_again(open_s
         bank = store.bank("ana")
         receipt = await bank.observe([LOCKER, "My kayak is teal"], session="s")
         await bank.settle()
-        (payload,) = run_sql(path, "SELECT payload FROM events WHERE tag = 'items.embedded.v1'")[0]
+        (payload,) = run_sql(path, "SELECT payload FROM records WHERE tag LIKE '%embedded%'")[0]
         erased, kept = payload[16:80], payload[80:]
         await bank.erase(receipt.ids[0])
         assert not await bank.settle()

@@ -195,7 +195,7 @@ async def test_pages_do_not_wait_for_verification_which_reports_damage(
         assert "Verifying the store" in await read("/overview")
         go.set()
         await eventually(lambda: says("The store verifies"))
-        run_sql(path, "UPDATE events SET payload = x'7b7d' WHERE tag = 'memory.added.v1'")
+        run_sql(path, "UPDATE payloads SET payload = x'7b7d' WHERE instr(payload, 'summary')")
         assert (await read.client.post("/verify")).status_code == 303
         await eventually(lambda: says(f"Bank ana , event {position}"))
 

@@ -8,12 +8,12 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import BinaryIO
 
-from dreamfold.audit.verification import Problem, Progress, Verification, kept_heads
+from dreamfold.audit.verification import Problem, Progress, Verification, kept_heads, summary
 from dreamfold.core.backends import Location, open_log
 from dreamfold.errors import DamagedLogError, InputError, StoreError
 from dreamfold.events import portable
 from dreamfold.events.chain import Head, Record, check_link, read_event
-from dreamfold.events.integrity import ChainCheck, format_head
+from dreamfold.events.integrity import ChainCheck
 from dreamfold.events.log import PAGE, STORE, Change, Log, pages
 from dreamfold.events.types import Erased, Expired, Removal
 from dreamfold.projections.threads import in_thread
@@ -29,14 +29,6 @@ def _file_errors(path: File) -> Iterator[None]:
         raise InputError(
             f"Cannot use the file {path}: {error.strerror}. Check the path, and free space."
         ) from error
-
-
-def _verified(heads: dict[str, Head]) -> Verification:
-    return Verification(
-        ok=True,
-        events=sum(head.position for head in heads.values()),
-        heads=tuple(format_head(bank, head) for bank, head in sorted(heads.items())),
-    )
 
 
 async def _in_order(log: Log, only: str | None = None) -> list[str]:
@@ -56,11 +48,11 @@ async def export(log: Log, path: File, bank: str | None, progress: Progress | No
             file.write(portable.FIRST_LINE)
             for key in await _in_order(log, bank):
                 heads[key] = await _export_bank(log, key, file, progress)
-            file.write(portable.last_line(_verified(heads).heads))
+            file.write(portable.last_line(summary(heads).heads))
             file.flush()
             await in_thread(os.fsync, descriptor)
         os.rename(unfinished, target)
-    return _verified(heads)
+    return summary(heads)
 
 
 async def _export_bank(log: Log, bank: str, file: BinaryIO, progress: Progress | None) -> Head:
@@ -108,13 +100,12 @@ async def verify_export(
         found = {}
         for bank, check in checks.items():
             found[bank] = check.finish()
-        if (result := _verified(found)).heads != tuple(listed):
+        if (result := summary(found)).heads != tuple(listed):
             bank = STORE
             raise DamagedLogError("the events do not end in the heads on the export's last line")
     except DamagedLogError as error:
         problem = Problem(bank=bank, position=error.position, cause=error.cause)
-        count = sum(check.head.position for check in checks.values())
-        return Verification(ok=False, events=count, heads=(), problems=(problem,))
+        return summary({}, [problem])
     return result
 
 
@@ -145,7 +136,7 @@ async def backup(log: Log, store: Location, progress: Progress | None) -> Verifi
                 await _copy(target, bank, page, progress)
             heads[bank] = check.finish()
         await target.scrub()
-    return _verified(heads)
+    return summary(heads)
 
 
 async def _open_empty(store: Location) -> Log:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from hashlib import sha256
 
 import msgspec
@@ -10,9 +11,12 @@ import msgspec
 from dreamfold.core.open_bank import OpenBank
 from dreamfold.core.residents import Residents
 from dreamfold.errors import DamagedLogError, InputError
+from dreamfold.events.chain import Head, decode_payload, read_event
 from dreamfold.events.integrity import ChainCheck, format_head
-from dreamfold.events.log import STORE, pages
-from dreamfold.projections.view import BankView
+from dreamfold.events.log import STORE, Log, pages
+from dreamfold.events.types import Erased
+from dreamfold.projections.state import STATE_PAYLOADS, BankState
+from dreamfold.projections.threads import in_thread
 
 _HEAD = re.compile(rf"({STORE}|[0-9a-f]{{16}}):([1-9][0-9]{{0,17}}):([0-9a-f]{{64}})")
 
@@ -33,6 +37,7 @@ class Verification(msgspec.Struct, frozen=True, kw_only=True):
     """Keep `heads` elsewhere: only checking against them shows that the end was not cut off."""
 
     ok: bool
+    # In the chains that passed.
     events: int
     heads: tuple[str, ...]
     problems: tuple[Problem, ...] = ()
@@ -59,18 +64,61 @@ def kept_heads(heads: str | Iterable[str] | None) -> dict[str, list[tuple[int, b
     return kept
 
 
-async def replay(bank: OpenBank) -> Replay:
-    rebuilt = await BankView.load(bank.services.log, bank.key)
+async def _read_through(
+    log: Log, bank: str, check: ChainCheck, progress: Progress | None, rebuild: int = 0
+) -> BankState | None:
+    """Check a whole chain, and build the state at position `rebuild` in the same pass.
+
+    Gives None if a later erasure may have taken payloads which that state once had.
+    """
+    state, overtaken = BankState(bank), False
+    async for page in pages(log, bank):
+        check.feed(page)
+        for record in page:
+            if record.position <= rebuild:
+                payload = decode_payload(record) if record.tag in STATE_PAYLOADS else None
+                state.apply(record, read_event(record), payload)
+            elif record.tag == Erased.tag:
+                overtaken = True
+        if progress:
+            progress(len(page))
+    return None if overtaken else state
+
+
+async def _replay(
+    bank: OpenBank, kept: Sequence[tuple[int, bytes]], progress: Progress | None
+) -> tuple[Head, Replay]:
     while True:
         await bank.refresh()
         position, served = await bank.view.dump()
-        await rebuilt.catch_up(through=position)
-        if rebuilt.spent:
-            rebuilt = await BankView.load(bank.services.log, bank.key)
-        elif rebuilt.state.position <= position:
-            break
-    _, data = await rebuilt.dump()
-    return Replay(position=position, digest=sha256(data).hexdigest(), matches=data == served)
+        check = ChainCheck(bank.key, kept)
+        state = await _read_through(bank.services.log, bank.key, check, progress, position)
+        head = check.finish()
+        if state:
+            data = await in_thread(state.dump)
+            digest = sha256(data).hexdigest()
+            return head, Replay(position=position, digest=digest, matches=data == served)
+
+
+async def replay(bank: OpenBank) -> Replay:
+    return (await _replay(bank, (), None))[1]
+
+
+async def _verify_bank(
+    bank: OpenBank, kept: Sequence[tuple[int, bytes]], state: bool, progress: Progress | None
+) -> Head:
+    if state and bank.key != STORE:
+        # Damage may stop the bank from loading. The chain alone then finds the first of it.
+        with suppress(DamagedLogError):
+            head, replayed = await _replay(bank, kept, progress)
+            if replayed.matches:
+                return head
+    check = ChainCheck(bank.key, kept)
+    await _read_through(bank.services.log, bank.key, check, progress)
+    head = check.finish()
+    if state and bank.key != STORE:
+        raise DamagedLogError("the state in use differs from the one that the log gives")
+    return head
 
 
 async def verify(
@@ -81,23 +129,24 @@ async def verify(
     state: bool,
     progress: Progress | None,
 ) -> Verification:
-    log, kept = residents.services.log, kept_heads(heads)
-    count, found, problems = 0, [], []
-    positions = await log.positions()
+    kept, positions = kept_heads(heads), await residents.services.log.positions()
+    found, problems = {}, []
     for key in sorted(positions.keys() | kept.keys()):
-        check = ChainCheck(key, kept.get(key, ()))
         try:
-            async for page in pages(log, key):
-                check.feed(page)
-                count += len(page)
-                if progress:
-                    progress(len(page))
-            if (head := check.finish()).position < positions.get(key, 0):
+            head = await _verify_bank(residents.peek(key), kept.get(key, ()), state, progress)
+            if head.position < positions.get(key, 0):
                 raise DamagedLogError("the last events are missing", head.position + 1)
-            if state and key != STORE and not (await replay(residents.peek(key))).matches:
-                raise DamagedLogError("the state in use differs from the one that the log gives")
-            found.append(format_head(key, head))
+            found[key] = head
         except DamagedLogError as error:
             name = await name_of(key)
             problems.append(Problem(bank=name, position=error.position, cause=error.cause))
-    return Verification(ok=not problems, events=count, heads=tuple(found), problems=tuple(problems))
+    return summary(found, problems)
+
+
+def summary(heads: dict[str, Head], problems: Sequence[Problem] = ()) -> Verification:
+    return Verification(
+        ok=not problems,
+        events=sum(head.position for head in heads.values()),
+        heads=tuple(format_head(bank, head) for bank, head in sorted(heads.items())),
+        problems=tuple(problems),
+    )
