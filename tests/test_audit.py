@@ -191,9 +191,7 @@ def _with_a_byte_changed(value):
     "statements",
     [
         ["DELETE FROM events WHERE position = 3"],
-        [
-            "UPDATE payloads SET payload = NULL WHERE id IN (SELECT id FROM events WHERE position = 3)"
-        ],
+        ["DELETE FROM payloads WHERE id IN (SELECT id FROM events WHERE position = 3)"],
         [
             f"UPDATE events SET position = {new} WHERE position = {old}"
             for old, new in ((3, -1), (4, 3), (-1, 4))
