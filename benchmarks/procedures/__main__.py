@@ -73,7 +73,7 @@ async def run(world: World, options: argparse.Namespace, folder: Path) -> dict:
         "world": world.name,
         "protocol": options.protocol,
         "agent": options.agent or "scripted",
-        "training_games": len(train),
+        "training_games": sum(bool(arcade.demonstration(game).moves) for game in train),
     } | {name: report.summarise(scores[name], world.guessable) | sizes[name] for name in arms}
 
 

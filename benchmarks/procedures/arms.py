@@ -41,6 +41,8 @@ class Writer(Arm):
         self._games: dict[str, Transcript] = {}
 
     async def learn(self, transcript: Transcript) -> None:
+        if not transcript.moves:
+            return
         session = f"game {len(self._games)}"
         self._games[session] = transcript
         await self.bank.observe(transcript.messages(), session=session)
