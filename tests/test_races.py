@@ -182,26 +182,21 @@ async def test_an_erasure_takes_a_memory_that_another_store_writes_meanwhile(ope
 
 
 async def test_verify_raises_no_false_alarm_when_an_erasure_overtakes_it(open_store, monkeypatch):
-    dump, load, ids = BankView.dump, BankView.load, []
+    dump = BankView.dump
     async with open_store(background=False) as store, open_store(read_only=True) as auditor:
         bank = store.bank("ana")
         await remembered(bank)
         await auditor.bank("ana").memories()
 
-        async def load_then_write(*arguments, **options):
-            monkeypatch.setattr(BankView, "load", load)
-            view = await load(*arguments, **options)
-            ids.extend(await remembered(bank, [LOCKER]))
-            return view
-
-        async def dump_then_erase(view):
+        async def dump_between_a_write_and_its_erasure(view):
             monkeypatch.setattr(BankView, "dump", dump)
+            ids = await remembered(bank, [LOCKER])
+            await view.catch_up()
             dumped = await dump(view)
             await bank.erase(ids)
             return dumped
 
-        monkeypatch.setattr(BankView, "load", load_then_write)
-        monkeypatch.setattr(BankView, "dump", dump_then_erase)
+        monkeypatch.setattr(BankView, "dump", dump_between_a_write_and_its_erasure)
         assert (await auditor.verify()).ok
         assert (await bank.status()).erased == 1
 
@@ -283,7 +278,9 @@ def test_indexes_that_do_not_fit_on_disk_stay_in_memory(in_child, path, size):
 
 async def _erase_when_full(path, size, committed):
     async with stores.open_store(path) as store:
-        *_, id = await remembered(store.bank("ana"), ["Filler. " * 50_000, LOCKER])
+        # The erasure will fit in the write-ahead file, but its page lies beyond the limit.
+        await store.bank("ana").observe(["Filler. " * 300] * 100)
+        (id,) = await remembered(store.bank("ana"), [LOCKER])
     async with stores.open_store(path) as store:
         bank = store.bank("ana")
         with disk_full_at(size):
