@@ -26,17 +26,19 @@ format: .venv/dev
 # made again whenever the list of files has changed.
 link: .venv/base
 	@echo $(SOURCES) | cmp -s - .venv/linked || { \
-		$(BIN)/pip install -q --no-deps --no-build-isolation -e . $(EDITABLE) && \
+		$(BIN)/pip install -qq --no-deps --no-build-isolation -e . $(EDITABLE) && \
 		echo $(SOURCES) > .venv/linked; }
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --upgrade pip setuptools
+	$(BIN)/pip install -qq --upgrade pip setuptools
 
 .venv/base: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -e . $(EDITABLE)
+	@echo "Installing Dreamfold into .venv"
+	$(BIN)/pip install -qq -e . $(EDITABLE)
 	@touch $@
 
 .venv/dev: .venv/base
-	$(BIN)/pip install -q -e '.[dev]' $(EDITABLE)
+	@echo "Installing the tools and extras that the tests use"
+	$(BIN)/pip install -qq -e '.[dev]' $(EDITABLE)
 	@touch $@

@@ -30,6 +30,11 @@ def make_id(letter: str, position: int, bank: str) -> str:
     return f"{letter}{position}-{bank[:6]}"
 
 
+def is_id(text: str) -> bool:
+    """Whether it has the shape of an id, and so can be quoted without quoting anyone's text."""
+    return _ID.fullmatch(text) is not None
+
+
 def parse_id(text: str, bank: str) -> tuple[str, int] | None:
     """The letter and position in an id, or None if this bank never gave it out."""
     match = _ID.fullmatch(text)

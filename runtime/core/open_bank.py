@@ -13,7 +13,7 @@ from dreamfold.events import types as ev
 from dreamfold.events.payloads import Query
 from dreamfold.models.language import Call
 from dreamfold.projections.index import SearchIndex
-from dreamfold.projections.items import parse_id
+from dreamfold.projections.items import is_id, parse_id
 from dreamfold.projections.state import BankState
 from dreamfold.projections.view import BankView
 
@@ -106,8 +106,8 @@ class OpenBank:
                 return own
         names = {"e": "episode", "m": "memory", "d": "dream"}
         raise NotFoundError(
-            f"This bank has no {' or '.join(names[letter] for letter in letters)} with the id "
-            f"{id[:40]!r}. Ids belong to one bank: check the id, and the bank's name."
+            f"This bank has no {' or '.join(names[letter] for letter in letters)} with "
+            f"{f'the id {id}' if is_id(id) else 'that id'}. Ids belong to one bank: check the id, and the bank's name."
         )
 
     async def record_recall(self, returned: Sequence[int], query: Query, seen: int) -> str:
