@@ -49,6 +49,8 @@ class Bags(NamedTuple):
 
     def find(self, wanted: Codes) -> tuple[Rows, Rows]:
         """For each occurrence of a wanted code: which one it is, and its row. Sorted by both."""
+        which: Rows
+        places: Rows
         if len(wanted) * len(self.codes) <= 1 << 21:
             found = (wanted[:, None] == self.codes).ravel().nonzero()[0]
             which, places = np.divmod(found, len(self.codes))

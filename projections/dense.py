@@ -174,7 +174,7 @@ class DenseIndex:
         spans[:-1, 1] = firsts[1:] - firsts[:-1]
         spans[-1, 1] = len(chunks.rows) - firsts[-1]
         owners = chunks.rows[firsts]
-        self._embedded += np.count_nonzero(self._spans.values[distinct(owners), 1] == 0)
+        self._embedded += int(np.count_nonzero(self._spans.values[distinct(owners), 1] == 0))
         self._spans.values[owners] = spans
         self._rows.extend(chunks.rows)
         self._first.extend(chunks.first)
@@ -247,6 +247,7 @@ class DenseQuery:
 
     def top(self, limit: int, mask: Mask | None = None) -> Hits:
         """The nearest rows that the mask allows. No mask can starve it."""
+        rows: Rows
         allowed = fit(mask, len(self._vectors.spans))
         if self._sample is not None:
             if np.count_nonzero(allowed) <= FEW_ROWS:

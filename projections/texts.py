@@ -38,7 +38,7 @@ _RULES = crc32(repr((TERMS_VERSION, anchors.TRAITS_VERSION, anchors.TRAITS.descr
 _ROWS = f"rows-{_RULES:08x}"
 _POSTINGS = f"postings-{TERMS_VERSION}"
 _BAGS = ("metadata", "terms", "stopped")
-_ERASED: Digested = b"", np.zeros(1, anchors.TRAITS).tolist()[0], b""
+_ERASED: Digested = b"", tuple(np.zeros(1, anchors.TRAITS).tolist()[0]), b""
 
 
 async def read_snapshot(path: Path | None, read: Callable[[Path], T]) -> T | None:

@@ -189,7 +189,9 @@ class VectorProjection:
         draft = None
         if saved and len(saved.block.scales) <= stretch.size:
             draft = await read_snapshot(saved.folder, lambda _: _Draft(saved.origin, saved))
-        return draft or await in_thread(_Draft, self.dense.now.centre)
+        if draft is not None:
+            return draft
+        return await in_thread(_Draft, self.dense.now.centre)
 
     async def _finish(self, stretch: _Stretch, draft: _Draft) -> None:
         size, through = stretch.size, stretch.through

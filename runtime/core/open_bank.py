@@ -107,7 +107,8 @@ class OpenBank:
         names = {"e": "episode", "m": "memory", "d": "dream"}
         raise NotFoundError(
             f"This bank has no {' or '.join(names[letter] for letter in letters)} with "
-            f"{f'the id {id}' if is_id(id) else 'that id'}. Ids belong to one bank: check the id, and the bank's name."
+            f"{f'the id {id}' if is_id(id) else 'that id'}. "
+            "Ids belong to one bank: check the id, and the bank's name."
         )
 
     async def record_recall(self, returned: Sequence[int], query: Query, seen: int) -> str:

@@ -60,7 +60,7 @@ class Outgoing(anyio.AsyncFile[str]):
         super().__init__(file)
         self._unanswered = unanswered
 
-    async def write(self, b: str) -> int:  # type: ignore[override]
+    async def write(self, b: str) -> int:
         written = await super().write(b)
         self._unanswered.discard(_envelope(b).id)
         return written
