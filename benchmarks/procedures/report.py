@@ -70,6 +70,7 @@ def plot(runs: Sequence[dict], path: Path) -> None:
     """One panel for each run. No memory has no size, so it is a line."""
     from matplotlib.figure import Figure
 
+    sizes = [run[name]["tokens"] for run in runs for name in ARMS[1:] if name in run]
     columns = min(2, len(runs))
     rows = -(-len(runs) // columns)
     figure = Figure(figsize=(4.8 * columns, 3.3 * rows + 0.4), layout="constrained")
@@ -81,12 +82,14 @@ def plot(runs: Sequence[dict], path: Path) -> None:
             if arm["tokens"]:
                 errors = [[max(0, success - 100 * low)], [max(0, 100 * high - success)]]
                 style = {"fmt": marker, "color": colour, "capsize": 3, "label": _NAMES[name]}
-                axes.errorbar(arm["tokens"], success, errors, **style)
+                # Hollow, so that it hides no other arm at the same point.
+                hollow = {"fillstyle": "none", "markersize": 9} if name == "utility" else {}
+                axes.errorbar(arm["tokens"], success, errors, **style, **hollow)
             else:
                 axes.axhline(success, color=colour, linestyle=":", label=_NAMES[name])
         axes.set_title(f"{_TITLES[results['world']]}, {results['protocol']}")
         axes.set(xlabel="Active tokens in the bank", ylabel="Success (%)")
-        axes.margins(0.1)
+        axes.set_xlim(min(sizes, default=1) / 2, max(sizes, default=1) * 2)
         axes.grid(alpha=0.25)
     legend = figure.axes[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=3 * columns, frameon=False)

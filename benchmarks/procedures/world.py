@@ -118,7 +118,7 @@ class Arcade:
             try:
                 transcript = make()
             except TimeoutError:
-                print(f"{game.variation} timed out, and counts as lost with no moves.", file=sys.stderr)
+                print(f"{game.variation} timed out, and counts as lost.", file=sys.stderr)
                 transcript = Transcript("(timed out)", "")
             partial = path.with_suffix(f".{os.getpid()}")
             partial.write_bytes(msgspec.json.encode(transcript))

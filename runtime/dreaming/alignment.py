@@ -135,11 +135,12 @@ def align(sequences: Sequence[Sequence[Action]]) -> list[dict[int, int]]:
                     for action, its in zip(sequence, verbs, strict=True)
                 ]
             )
-        merged, column, index = [], 0, 0
+        merged: list[dict[int, int]] = []
+        start, index = 0, 0
         for ours, theirs in [*_best_pairs(scores), (len(columns), len(sequence))]:
-            merged += [{row: alone} for alone in range(index, theirs)] + columns[column:ours]
-            merged += [{**held, row: theirs} for held in columns[ours : ours + 1]]
-            column, index = ours + 1, theirs + 1
+            merged += [{row: alone} for alone in range(index, theirs)] + columns[start:ours]
+            merged += [{**same, row: theirs} for same in columns[ours : ours + 1]]
+            start, index = ours + 1, theirs + 1
         columns = merged
     return columns
 
