@@ -62,7 +62,8 @@ class Scope:
             heirs, older = self.descent
             standing_in = ~passing[heirs] & passing[older] & (self._status[older] == _RETIRED)
             self.allowed[older[standing_in]] = True
-        if filters.kinds is None and self.has_memories:
+        self.any_kind = filters.kinds is None
+        if self.any_kind and self.has_memories:
             self._leave_out_covered()
 
     @cached_property

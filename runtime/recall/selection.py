@@ -6,10 +6,12 @@ from dreamfold.projections.items import to_micros
 from dreamfold.projections.matters import digest
 from dreamfold.recall.frame import Frame
 from dreamfold.recall.ranking import Ranking
-from dreamfold.recall.scope import Scope
+from dreamfold.recall.scope import PROCEDURAL, Scope
 
 # A memory that cites more episodes than this cannot be said to repeat each of them.
 _RESTATED = 3
+# A merged procedure stands for a whole task, so any after the first few are for other tasks.
+_MERGED_PROCEDURES = 3
 
 
 class Choice(NamedTuple):
@@ -40,8 +42,13 @@ def choose(ranking: Ranking, scope: Scope, frame: Frame, query: str, k: int) -> 
     chosen: list[Choice] = []
     repeats: list[Choice] = []
     taken, restated = set[int](), set[int]()
+    merged = 0
     for choice in choices:
         position = int(scope.position[choice.row])
+        if scope.any_kind and scope.kind[choice.row] == PROCEDURAL:
+            merged += (dreamt := scope.state.facts.memories[position].origin == "dream")
+            if dreamt and merged > _MERGED_PROCEDURES:
+                continue
         stands_for = _restated(scope, position)
         # A memory with several sources says more than any one of them, and keeps the others out.
         if position in restated or (len(stands_for) == 1 and stands_for <= taken):
