@@ -318,3 +318,14 @@ async def test_a_reader_halfway_through_the_log_is_not_given_erased_text(open_st
         await anext(reading := bank.events())
         await bank.erase(receipt.ids)
         assert "quillomar" not in repr([event async for event in reading])
+
+
+@pytest.mark.parametrize("remove", ["erase", "forget"])
+async def test_removing_a_memory_reaches_the_assistants_echo_of_it(open_store, remove):
+    replies = ["Got it, your locker word is quillomar.", "The locker room closes at nine."]
+    async with open_store() as store:
+        bank = store.bank("ana")
+        await session(bank, "s", LOCKER, *({"role": "assistant", "content": r} for r in replies))
+        (memory,) = await bank.memories()
+        await getattr(bank, remove)(memory.id)
+        assert texts(await bank.recall("locker word")) == replies[1:]

@@ -7,9 +7,13 @@ from dreamfold.errors import InputError
 from dreamfold.projections.items import Item
 from dreamfold.projections.lineage import descendants
 from dreamfold.projections.state import BankState, Status
+from dreamfold.projections.text import terms
 from dreamfold.projections.threads import in_thread
 from dreamfold.projections.view import BankView
 from dreamfold.writing.claims import states
+
+# Sharing a single word with a fact is not repeating it.
+_ECHO_TERMS = 2
 
 
 def locate_all(bank: OpenBank, ids: object) -> list[int]:
@@ -44,7 +48,7 @@ def _meant_by(state: BankState, positions: Iterable[int]) -> set[int]:
 
 
 async def stating(view: BankView, positions: Iterable[int]) -> set[int]:
-    """These items, and for each memory the ancestors and source episodes that state it."""
+    """These items, and for each memory the ancestors, source episodes and echoes that state it."""
     memories, reached = view.state.facts.memories, _meant_by(view.state, positions)
     for fact in await view.items(reached & memories.keys()):
         frontier, visited = [fact.position], set[int]()
@@ -55,7 +59,25 @@ async def stating(view: BankView, positions: Iterable[int]) -> set[int]:
             frontier += (found - visited) & memories.keys()
             visited |= found
         reached |= visited
+        if fact.kind == "semantic":
+            reached |= await _echoes(view, fact, visited - memories.keys())
     return reached
+
+
+async def _echoes(view: BankView, fact: Item, sources: set[int]) -> set[int]:
+    """The episodes that repeat a fact in a session where it was said, as assistants often do."""
+    state, found = view.state, set[int]()
+    for source in await view.items(sources):
+        core = set(terms(fact.text)).intersection(terms(source.text))
+        session = state.session_at(source.session_position)
+        if session and len(core) >= _ECHO_TERMS:
+            positions = state.rows["position"][state.session_rows(session)].tolist()
+            found |= await in_thread(_holding, core, await view.items(positions))
+    return found
+
+
+def _holding(words: set[str], items: list[Item]) -> set[int]:
+    return {item.position for item in items if words.issubset(terms(item.text))}
 
 
 async def resting_on(view: BankView, positions: Iterable[int], status: Status) -> set[int]:
