@@ -46,10 +46,6 @@ class GroupQueue(Generic[Work]):
         self._waiting: deque[Ticket[Work]] = deque()
         self._task: asyncio.Task[None] | None = None
 
-    @property
-    def busy(self) -> bool:
-        return self._task is not None
-
     def submit(self, work: Work) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
         ticket = Ticket(work, loop.create_future())

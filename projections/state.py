@@ -145,7 +145,7 @@ class BankState:
 
     @property
     def rows(self) -> Table:
-        """The items' columns. Rows are only added, and `version` says when a status changed."""
+        """The items' columns. Rows are only added; `facts.history` lists changes of status."""
         if self._new_rows:
             start, rows = len(self._rows), self._rows
             rows.extend(self._new_rows)
@@ -170,11 +170,6 @@ class BankState:
     def size(self) -> int:
         """The number of rows."""
         return len(self._rows) + len(self._new_rows)
-
-    @property
-    def version(self) -> int:
-        """Grows whenever an existing row's `status` or `covered` changes."""
-        return len(self.facts.history) + len(self.facts.made_by)
 
     @property
     def nbytes(self) -> int:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from dreamfold.projections.arrays import Column
+
 
 class Table:
     """Named numpy columns of equal length, which grow at the end in constant amortised time.
@@ -14,39 +16,29 @@ class Table:
     """
 
     def __init__(self, columns: Mapping[str, DTypeLike]) -> None:
-        self._buffers = {name: np.empty(0, dtype) for name, dtype in columns.items()}
-        self._views = dict(self._buffers)
-        self._length = 0
+        self._columns = {name: Column(np.empty(0, dtype)) for name, dtype in columns.items()}
 
     def __len__(self) -> int:
-        return self._length
+        return len(next(iter(self._columns.values())))
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._views[name]
+        return self._columns[name].values
 
     @property
     def nbytes(self) -> int:
-        return sum(buffer.nbytes for buffer in self._buffers.values())
+        return sum(column.nbytes for column in self._columns.values())
 
     def extend(self, rows: Sequence[tuple[Any, ...]]) -> None:
-        start, end = self._length, self._length + len(rows)
-        for name, values in zip(self._buffers, zip(*rows, strict=True), strict=bool(rows)):
-            buffer = self._buffers[name]
-            if end > len(buffer):
-                buffer = self._buffers[name] = np.empty(end + end // 2, buffer.dtype)
-                buffer[:start] = self._views[name]
-            buffer[start:end] = values
-            self._views[name] = buffer[:end]
-        self._length = end
+        by_column = zip(*rows, strict=True)
+        for column, values in zip(self._columns.values(), by_column, strict=bool(rows)):
+            column.extend(values)
 
     def dump(self) -> dict[str, bytes]:
-        return {name: view.tobytes() for name, view in self._views.items()}
+        return {name: column.values.tobytes() for name, column in self._columns.items()}
 
     def load(self, dumped: Mapping[str, bytes]) -> None:
-        for name, buffer in self._buffers.items():
-            column = np.frombuffer(dumped[name], buffer.dtype).copy()
-            self._buffers[name] = self._views[name] = column
-            self._length = len(column)
+        for name, column in self._columns.items():
+            self._columns[name] = Column(np.frombuffer(dumped[name], column.values.dtype))
 
 
 class KeyIndex:

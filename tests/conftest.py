@@ -2,6 +2,14 @@ import pytest
 
 import dreamfold
 from tests.helpers import WordEmbedder
+from tests.model_server import ModelServer
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    with ModelServer() as server:
+        yield server
 
 
 @pytest.fixture

@@ -8,18 +8,11 @@ import pytest
 
 from dreamfold.dreaming import next_due
 from tests.helpers import Clock, files_holding
-from tests.model_server import Gate, ModelServer, Say
+from tests.model_server import Gate, Say
 
 FACTS = ["Ana is allergic to kiwi.", "Ana is really allergic to peanuts.", "Bo has 3 cats."]
 MERGE = {"tool": "synthesize", "sources": ["m1", "m2"], "summary": "Ana: kiwi and peanut allergy."}
 FINISH = {"tool": "terminate", "keep": ["m3"]}
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture

@@ -15,19 +15,12 @@ from benchmarks.faults import stores
 from dreamfold.projections.snapshots import Snapshots
 from dreamfold.projections.view import BankView
 from tests.helpers import WordEmbedder, eventually, files_holding, texts
-from tests.model_server import Gate, ModelServer, Say
+from tests.model_server import Gate, Say
 
 LOCKER = "My locker word is quillomar."
 FACTS = [f"The locker word of Ana is {so}quillomar." for so in ("", "really ")] + ["Bo has 3 cats."]
 MERGE = {"tool": "synthesize", "sources": ["m1", "m2"], "summary": "Ana's locker word: quillomar."}
 FINISH = {"tool": "terminate", "keep": ["m3"]}
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    with ModelServer() as server:
-        yield server
 
 
 async def remembered(bank, facts=FACTS):

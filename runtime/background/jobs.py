@@ -112,7 +112,6 @@ async def dream_when_due(bank: OpenBank, *, by_cron: bool) -> float | None:
         async with _lease(bank, DREAM_LEASE, wait=False) as held:
             if not held:
                 return _TAKEOVER_SECONDS
-            await bank.refresh()
             if await next_due(bank) != 0:  # Another process had the lease a moment ago.
                 continue
             report = await dream(bank)
